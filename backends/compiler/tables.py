@@ -1,0 +1,68 @@
+"""Input processes as tables that are filled before each chunk and indexed in the loop.
+
+The tables are drawn from the same NumPy generators as Nengo's, so a seeded process gives the
+same values on both simulators.
+"""
+
+from collections.abc import Callable
+
+import nengo
+import numpy as np
+from nengo.builder import Operator, Signal
+from nengo.dists import Gaussian, Uniform
+from nengo.processes import FilteredNoise, Piecewise, PresentInput, WhiteNoise, WhiteSignal
+from numpy.typing import NDArray
+
+type Generator = Callable[[NDArray[np.int64]], NDArray]  # Consecutive step numbers -> one row each
+
+
+class SimTable(Operator):
+    """Sets `output` to the row that `generate` returns for the current step."""
+
+    def __init__(self, output: Signal, generate: Generator) -> None:
+        super().__init__()
+        self.output, self._generate = output, generate
+        self.sets, self.incs, self.reads, self.updates = [output], [], [], []
+        self._first_step, self._rows = 1, np.zeros((0, output.size))
+
+    def get_rows(self, first_step: int, row_count: int) -> NDArray:
+        """Return the rows from `first_step` on. Rows that an interrupted chunk left are reused."""
+        offset = first_step - self._first_step
+        rows = self._rows[offset:] if offset >= 0 else self._rows[:0]
+        if len(rows) < row_count:
+            steps = np.arange(first_step + len(rows), first_step + row_count)
+            rows = np.concatenate([rows, self._generate(steps).reshape(len(steps), -1)])
+        self._first_step, self._rows = first_step, rows
+        return rows[:row_count]
+
+
+def create_noise_generator(process: WhiteNoise, size: int, dt: float, rng: np.random.RandomState) -> Generator:
+    scale = 1 / np.sqrt(dt) if process.scale else 1
+    if type(process.dist) in (Gaussian, Uniform):  # One call draws the same values as one per row.
+        return lambda steps: scale * process.dist.sample(len(steps), size, rng=rng)
+    return lambda steps: scale * np.concatenate([process.dist.sample(1, size, rng=rng) for _ in steps])
+
+
+def create_piecewise_generator(process: Piecewise, dt: float) -> Generator | None:
+    if any(callable(value) for value in process.data.values()):
+        return None
+    times, values = zip(*sorted(process.data.items()), strict=True)
+    if process.interpolation == "zero":
+        rows = np.vstack([np.zeros(process.size_out), *values])
+        return lambda steps: rows[np.searchsorted(times, steps * dt + dt / 2)]
+    interpolate = process.make_step((0,), (process.size_out,), dt, None, {})
+    return lambda steps: interpolate(steps * dt)
+
+
+def create_generator(
+    process: nengo.Process, shape: tuple[int, ...], dt: float, rng: np.random.RandomState
+) -> Generator | None:
+    """Return the generator of a stock process without input, or None for any other process."""
+    if type(process) in (WhiteNoise, FilteredNoise):
+        return create_noise_generator(process, shape[0], dt, process.get_rng(rng))
+    if type(process) is Piecewise:
+        return create_piecewise_generator(process, dt)
+    if type(process) in (WhiteSignal, PresentInput):  # Their step functions are lookups.
+        get_row = process.make_step((0,), shape, dt, process.get_rng(rng), {})
+        return lambda steps: np.array([get_row(time) for time in (steps * dt).tolist()])
+    return None

@@ -1,0 +1,33 @@
+"""Deferral of signals to a point where the simulation state is consistent."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+@contextmanager
+def defer_signals(*signal_numbers: int) -> Iterator[list[int]]:
+    """Yield the list of received signals, and deliver the first one on exit.
+
+    A second SIGINT raises KeyboardInterrupt at once. Only the main thread receives signals.
+    """
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+
+    def record_signal(signal_number: int, frame: FrameType | None) -> None:
+        if signal_number in received and signal_number == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(signal_number)
+
+    handlers = {number: signal.signal(number, record_signal) for number in signal_numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])

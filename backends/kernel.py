@@ -1,0 +1,169 @@
+"""The Nengo operator that runs a pure JAX function on every simulator."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from nengo.builder import Model, Operator, Signal
+from nengo.exceptions import BuildError
+from nengo.rc import rc
+from numpy.typing import ArrayLike
+
+type Arrays = dict[str, jax.Array]
+type Kernel = Callable[..., Mapping[str, Any]]
+type Signals = Mapping[str, Signal]
+
+MAX_SEED = 2**31 - 1
+
+
+def create_signal(value: ArrayLike, name: str, *, readonly: bool = False) -> Signal:
+    """Return a Signal of dtype int32 for an integer `value`, and of Nengo's float dtype otherwise."""
+    array = np.asarray(value)
+    dtype = np.int32 if array.dtype.kind in "iub" else rc.float_dtype
+    return Signal(array.astype(dtype), name=name, readonly=readonly)
+
+
+def create_constants(**values: ArrayLike) -> dict[str, Signal]:
+    """Return one read-only Signal per value. Constants are arguments of the compiled program."""
+    return {name: create_signal(value, name, readonly=True) for name, value in values.items()}
+
+
+def create_state(**values: ArrayLike) -> dict[str, Signal]:
+    """Return one writable Signal per initial value."""
+    return {name: create_signal(value, name) for name, value in values.items()}
+
+
+def get_step_period(duration: float | None, dt: float) -> int:
+    """Return the number of time steps of `dt` seconds in `duration` seconds; 1 for None."""
+    if duration is None:
+        return 1
+    period = round(duration / dt)
+    if period < 1 or abs(period * dt - duration) > 1e-6 * duration:
+        raise BuildError(f"step_duration={duration} must be an integer multiple of dt={dt}")
+    return period
+
+
+@cache
+def get_parameter_names(kernel: Kernel) -> frozenset[str]:
+    return frozenset(inspect.signature(kernel).parameters)
+
+
+@dataclass(frozen=True)
+class BoundKernel:
+    """A kernel with its static options. Equal instances are merged and share one compilation."""
+
+    kernel: Kernel
+    options: tuple[tuple[str, Hashable], ...]
+    result_types: tuple[tuple[str, tuple[int, ...], type], ...]
+    period: int
+
+    def __call__(self, arguments: Arrays) -> Arrays:
+        arguments = dict(arguments)
+        step = arguments.get("step", 0)
+        if "seed" in arguments:
+            key_data = jnp.stack([arguments.pop("seed"), jnp.asarray(step)]).astype(jnp.uint32)
+            arguments["key"] = jax.random.wrap_key_data(key_data, impl="philox4x32")
+        if "step" not in get_parameter_names(self.kernel):
+            arguments.pop("step", None)
+        if self.period == 1:
+            return self._compute_results(arguments)
+        previous = {
+            name: arguments.pop(f"held_{name}") if f"held_{name}" in arguments else arguments[name]
+            for name, _, _ in self.result_types
+        }
+        return jax.lax.cond(
+            step % self.period == 0, lambda: self._compute_results(arguments), lambda: previous
+        )
+
+    def _compute_results(self, arguments: Arrays) -> Arrays:
+        results = self.kernel(**arguments, **dict(self.options))
+        if missing_names := [name for name, _, _ in self.result_types if name not in results]:
+            raise BuildError(f"Kernel {self.kernel.__name__} must also return {missing_names}")
+        return {
+            name: jnp.broadcast_to(jnp.asarray(results[name]).astype(dtype), shape)
+            for name, shape, dtype in self.result_types
+        }
+
+
+@cache
+def compile_kernel(function: BoundKernel) -> Callable[[Mapping[str, Any]], Arrays]:
+    return jax.jit(lambda arguments: function(arguments))
+
+
+class SimKernel(Operator):
+    """Operator that calls `kernel(**reads, **state, **options)`, which returns a dict of arrays.
+
+    The dict has one entry per name in `sets`, `incs`, `updates` and `state`. The first three
+    have Nengo's meanings; `state` signals are read and then updated.
+
+    Args:
+        model: Supplies the time step counter. Required for `seed`, for `period`, and for a
+            kernel that has a `step` parameter, which receives the counter (from 1).
+        options: Hashable values that are fixed at compile time.
+        seed: If given, the kernel receives `key`, a JAX key derived from (seed, step).
+        period: The kernel runs when `step % period == 0`. Its results are held in between.
+        linear_in: Name of an argument whose being zero makes every increment zero.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        *,
+        reads: Signals | None = None,
+        sets: Signals | None = None,
+        incs: Signals | None = None,
+        updates: Signals | None = None,
+        state: Signals | None = None,
+        options: Mapping[str, Hashable] | None = None,
+        model: Model | None = None,
+        seed: int | None = None,
+        period: int = 1,
+        linear_in: str | None = None,
+    ) -> None:
+        super().__init__(tag=kernel.__name__)
+        reads, sets, incs, updates, state = (
+            dict(signals or {}) for signals in (reads, sets, incs, updates, state)
+        )
+        self.results = sets | incs | updates | state
+        if seed is not None or period > 1 or "step" in get_parameter_names(kernel):
+            if model is None:
+                raise BuildError(f"Kernel {self.tag} needs the step counter; pass model")
+            reads["step"] = model.step
+        if seed is not None:
+            state["seed"] = create_signal(seed, "seed")
+        self.arguments = reads | state
+        if period > 1:
+            self.arguments |= {f"held_{name}": signal for name, signal in (sets | updates).items()}
+        self.increment_names = frozenset(incs)
+        self.linear_in = linear_in
+        result_types = tuple(
+            (name, signal.shape, np.int32 if signal.dtype.kind in "iu" else float)
+            for name, signal in self.results.items()
+        )
+        self.function = BoundKernel(kernel, tuple((options or {}).items()), result_types, period)
+        self.reads, self.sets = list(reads.values()), list(sets.values())
+        self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]
+
+    def make_step(self, signals: Any, dt: float, rng: Any) -> Callable[[], None]:
+        function = compile_kernel(self.function)
+        arguments = {
+            name: jax.device_put(signals[signal]) if signal.readonly else signals[signal]
+            for name, signal in self.arguments.items()
+        }
+        targets = {name: signals[signal] for name, signal in self.results.items()}
+
+        def step_kernel() -> None:
+            # Results can alias the arguments, so all are copied before the first write.
+            results = {name: np.array(value) for name, value in function(arguments).items()}
+            for name, value in results.items():
+                if name in self.increment_names:
+                    targets[name] += value
+                else:
+                    targets[name][...] = value
+
+        return step_kernel

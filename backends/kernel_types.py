@@ -1,0 +1,206 @@
+"""Processes, neuron types and learning rules that are defined by one JAX kernel."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import nengo
+import numpy as np
+from nengo.builder import Builder, Model, Signal
+from nengo.builder.operator import Copy, Reset
+from nengo.exceptions import BuildError
+from nengo.learning_rules import LearningRuleType
+from nengo.params import FrozenObject, NumberParam
+from numpy.typing import ArrayLike, NDArray
+
+from nengo_rl.backends.kernel import (
+    Kernel,
+    SimKernel,
+    create_constants,
+    create_state,
+    get_parameter_names,
+    get_step_period,
+)
+
+
+class FiniteParam(NumberParam):
+    """A read-only float parameter that rejects NaN and infinity."""
+
+    def __init__(self, name: str, **kwargs: Any) -> None:
+        super().__init__(name, readonly=True, **kwargs)
+
+    def coerce(self, instance: Any, num: Any) -> Any:
+        if isinstance(num, float | np.floating) and not np.isfinite(num):
+            raise nengo.exceptions.ValidationError(f"Must be finite (got {num})", self.name, instance)
+        num = super().coerce(instance, num)
+        return num if num is None else float(num)
+
+
+def create_parameter_signals(kernel: Kernel, owner: FrozenObject, dt: float) -> dict[str, Signal]:
+    """Return constants for `dt` and for the parameters of `owner` that `kernel` names."""
+    names = get_parameter_names(kernel)
+    values = {name: getattr(owner, name) for name in owner._paramdict} | {"dt": dt}
+    return create_constants(**{name: float(values[name]) for name in values if name in names})
+
+
+class KernelProcess(nengo.Process):
+    """Node output computed as `kernel(x=input, **constants, **state, **options)["output"]`.
+
+    The kernel returns a dict with "output" and the next value of each state array. It also
+    receives `dt` and `step` if it names them, and `key` if `seed` is given.
+
+    Args:
+        constants: Arrays that can differ between networks without a new compilation.
+        state: Initial values. Their signals are `model.sig[process][name]`.
+        options: Hashable values that are fixed at compile time.
+        step_duration: Seconds between evaluations; None evaluates on every time step.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        size_in: int,
+        size_out: int,
+        *,
+        constants: Mapping[str, ArrayLike] | None = None,
+        state: Mapping[str, ArrayLike] | None = None,
+        options: Mapping[str, Hashable] | None = None,
+        seed: int | None = None,
+        step_duration: float | None = None,
+    ) -> None:
+        super().__init__(default_size_in=size_in, default_size_out=size_out, seed=seed)
+        self.kernel = kernel
+        self.constants, self.state = dict(constants or {}), dict(state or {})
+        self.options = dict(options or {})
+        self.step_duration = step_duration
+
+    # Nengo compares declared parameters only; each instance owns distinct signals.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"KernelProcess({self.kernel.__name__})"
+
+    def evaluate(self, inputs: ArrayLike) -> NDArray:
+        """Return the output of a kernel without state for each row of `inputs`."""
+        constants = {name: jnp.asarray(value) for name, value in self.constants.items()}
+        function = jax.vmap(lambda x: self.kernel(x=x, **constants, **self.options)["output"])
+        return np.asarray(function(jnp.asarray(inputs, float)))
+
+
+@Builder.register(KernelProcess)
+def build_kernel_process(
+    model: Model, process: KernelProcess, sig_in: Signal | None, sig_out: Signal, mode: str = "set"
+) -> Signal:
+    reads = create_constants(**process.constants)
+    if "dt" in get_parameter_names(process.kernel):
+        reads |= create_constants(dt=model.dt)
+    if sig_in is not None:
+        reads["x"] = sig_in
+    state = create_state(**process.state)
+    model.sig[process].update(state)
+    writes: dict[str, Any] = {f"{mode}s": {"output": sig_out}}
+    model.add_op(
+        SimKernel(
+            process.kernel,
+            reads=reads,
+            state=state,
+            options=process.options,
+            model=model,
+            seed=process.seed,
+            period=get_step_period(process.step_duration, model.dt),
+            **writes,
+        )
+    )
+    return sig_out
+
+
+class KernelNeuronType(nengo.neurons.NeuronType):
+    """Base of neuron types whose time step is the static method `kernel`.
+
+    `kernel(current, **state)` returns a dict with "output" and the next value of each variable
+    in the class's `state`. It also receives any of `dt`, `step`, `key` and the declared
+    parameters that it names. Subclasses inherit or define `rates` for solving decoders.
+    """
+
+    kernel: ClassVar[Kernel]
+
+
+@Builder.register(KernelNeuronType)
+def build_kernel_neurons(model: Model, neuron_type: KernelNeuronType, neurons: Any) -> None:
+    kernel = type(neuron_type).kernel
+    seed = model.seeds[neurons.ensemble]
+    # The generator equals that of stock neuron types, and so do the initial voltages.
+    state = create_state(**neuron_type.make_state(neurons.size_in, np.random.RandomState(seed + 1)))
+    signals = model.sig[neurons]
+    signals.update(state)
+    model.add_op(
+        SimKernel(
+            kernel,
+            reads={"current": signals["in"]} | create_parameter_signals(kernel, neuron_type, model.dt),
+            sets={"output": signals["out"]},
+            state=state,
+            model=model,
+            seed=seed if "key" in get_parameter_names(kernel) else None,
+        )
+    )
+
+
+def prepare_rule_signals(model: Model, rule: Any) -> tuple[Signal, Signal]:
+    """Return the weights and a new input signal of a rule that updates its weights in place.
+
+    Removes Nengo's dense `weights += delta` operator.
+    """
+    connection = rule.connection
+    if isinstance(connection.learning_rule_type, list | dict):
+        raise BuildError(f"{rule.learning_rule_type} must be the only rule of {connection}")
+    delta = model.sig[rule].pop("delta")
+    model.operators.remove(
+        next(op for op in reversed(model.operators) if isinstance(op, Copy) and op.src is delta)
+    )
+    weights = model.sig[connection]["weights"]
+    weights.readonly = False
+    rule_input = model.sig[rule]["in"] = Signal(shape=rule.size_in, name="rule.in")
+    model.add_op(Reset(rule_input))
+    return weights, rule_input
+
+
+class KernelRuleType(LearningRuleType):
+    """Base of learning rules whose time step is the static method `kernel`.
+
+    `kernel(weights, pre, **state)` returns a dict with the next "weights" and the next value of
+    each state array. `pre` is the unfiltered output of the presynaptic neurons. The kernel also
+    receives any of `x` (the rule's input), `post` (the connection's output), `dt`, `step`, `key`
+    and the declared parameters that it names. State arrays can be listed in `probeable`.
+    """
+
+    modifies = "decoders"
+    kernel: ClassVar[Kernel]
+
+    def make_state(self, weight_shape: tuple[int, ...]) -> Mapping[str, ArrayLike]:
+        """Return the initial state arrays for weights of shape (post, pre)."""
+        return {}
+
+
+@Builder.register(KernelRuleType)
+def build_kernel_rule(model: Model, rule_type: KernelRuleType, rule: Any) -> None:
+    kernel, connection = type(rule_type).kernel, rule.connection
+    weights, rule_input = prepare_rule_signals(model, rule)
+    pre = model.sig[connection]["in"]
+    if isinstance(connection.pre_obj, nengo.ensemble.Neurons):
+        pre = nengo.builder.connection.slice_signal(model, pre, connection.pre_slice)
+    available = {"pre": pre, "x": rule_input, "post": model.sig[connection]["weighted"]}
+    names = get_parameter_names(kernel)
+    state = create_state(**rule_type.make_state(weights.shape))
+    model.sig[rule].update(state)
+    reads = {name: signal for name, signal in available.items() if name in names}
+    model.add_op(
+        SimKernel(
+            kernel,
+            reads=reads | create_parameter_signals(kernel, rule_type, model.dt),
+            state={"weights": weights} | state,
+            model=model,
+            seed=model.seeds[connection] if "key" in names else None,
+        )
+    )

@@ -1,0 +1,8 @@
+"""Networks that turn an observation into the activity of a neural population."""
+
+from nengo_rl.encoders.base import Encoder
+from nengo_rl.encoders.direct import OneHotEncoder, RawEncoder
+from nengo_rl.encoders.grid import GridCellEncoder
+from nengo_rl.encoders.ssp import SSPEncoder
+
+__all__ = ["Encoder", "GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"]

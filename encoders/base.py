@@ -1,0 +1,173 @@
+"""What every encoder shares: its input, observation scaling and neural population."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import jax.numpy as jnp
+import nengo
+import numpy as np
+from nengo.builder import Model, Signal
+from numpy.typing import ArrayLike, NDArray
+
+from nengo_rl.backends import ExactLIF, KernelProcess
+from nengo_rl.backends.kernel import MAX_SEED
+from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.encoders.scaling import PERSISTENT_STATE, compute_score, create_scaler
+
+MAX_NEURON_COUNT = 1_000_000
+MAX_MATRIX_SIZE = 50_000_000  # Elements in any one matrix of an encoder.
+
+
+def check_limit(name: str, value: float, limit: float, low: float = 1) -> None:
+    if not low <= value <= limit:
+        raise ValueError(f"{name} must be between {low:,} and the limit of {limit:,}, got {value:,}")
+
+
+def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> NDArray:
+    vectors = rng.standard_normal((count, size))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class EncoderOptions(TypedDict, total=False):
+    """The keyword arguments of `Encoder`."""
+
+    symbol_counts: Sequence[int]
+    neuron_count: int
+    sparsity: float
+    max_rate: float
+    neuron_type: nengo.neurons.NeuronType | None
+    observation_scale: ArrayLike | None
+    observation_offset: ArrayLike
+    calibration_steps: int
+    seed: int | None
+    label: str | None
+
+
+class Encoder(nengo.Network):
+    """Base class of encoders.
+
+    Args:
+        dimensions: Number of continuous variables, which come first in `input`.
+        symbol_counts: Number of values of each discrete variable. Their indices, from 0, follow
+            the continuous variables in `input`.
+        sparsity: Fraction of the neurons that an observation activates.
+        max_rate: Firing rate at the largest drive, in Hz.
+        neuron_type: The default is `ExactLIF()`.
+        observation_scale: Unit of each continuous variable. The default is its standard
+            deviation over the first `calibration_steps` observations.
+        observation_offset: Value subtracted before dividing by a given `observation_scale`.
+
+    Attributes:
+        input: Node that receives the observation.
+        ensemble: The population; `neurons` is its `Neurons` object.
+        output: Node with the activity of the neurons, in Hz.
+    """
+
+    default_label = "Encoder"
+
+    def __init__(
+        self,
+        dimensions: int,
+        *,
+        symbol_counts: Sequence[int] = (),
+        neuron_count: int = 4000,
+        sparsity: float = 0.2,
+        max_rate: float = 300.0,
+        neuron_type: nengo.neurons.NeuronType | None = None,
+        observation_scale: ArrayLike | None = None,
+        observation_offset: ArrayLike = 0.0,
+        calibration_steps: int = 2000,
+        seed: int | None = None,
+        label: str | None = None,
+    ) -> None:
+        check_limit("neuron_count", neuron_count, MAX_NEURON_COUNT)
+        check_limit("The number of variables", dimensions + len(symbol_counts), MAX_MATRIX_SIZE)
+        if not 0 < sparsity < 1:
+            raise ValueError(f"sparsity must be between 0 and 1, exclusive, got {sparsity}")
+        super().__init__(label or self.default_label, resolve_seed(seed))
+        self.dimensions, self.symbol_counts = dimensions, tuple(symbol_counts)
+        self.neuron_count, self.sparsity, self.max_rate = neuron_count, sparsity, max_rate
+        self.neuron_type = neuron_type or ExactLIF()
+        # RandomState streams are stable across NumPy versions, which checkpoints rely on.
+        self.rng = np.random.RandomState(self.seed)
+        self.input_size = dimensions + len(symbol_counts)
+        self._scaler = create_scaler(dimensions, observation_scale, observation_offset, calibration_steps)
+        with self:
+            self.input = nengo.Node(size_in=self.input_size, label="observation")
+            self.scaled = nengo.Node(size_in=self.input_size, label="scaled")
+            if dimensions:
+                scaler = nengo.Node(self._scaler, label="scaling")
+                nengo.Connection(self.input[:dimensions], scaler, synapse=None)
+                nengo.Connection(scaler, self.scaled[:dimensions], synapse=None)
+            if symbol_counts:
+                nengo.Connection(self.input[dimensions:], self.scaled[dimensions:], synapse=None)
+
+    def add_stage(self, process: KernelProcess, source: nengo.Node, label: str) -> nengo.Node:
+        with self:
+            node = nengo.Node(process, label=label)
+            nengo.Connection(source, node, synapse=None)
+        return node
+
+    def add_population(self, drive: nengo.Node, intercept: float, peak: float, encoders: NDArray | None = None) -> None:
+        """Add neurons that start to fire at a drive of `intercept` and reach `max_rate` at `peak`.
+
+        `drive` is projected on `encoders` if they are given, and has one value per neuron otherwise.
+        """
+        (unit_gain,), (unit_bias,) = self.neuron_type.gain_bias(np.array([self.max_rate]), np.zeros(1))
+        gain = unit_gain / (peak - intercept)
+        self._drive = drive
+        with self:
+            self.ensemble = nengo.Ensemble(
+                self.neuron_count,
+                1 if encoders is None else encoders.shape[1],
+                encoders=np.ones((self.neuron_count, 1)) if encoders is None else encoders,
+                gain=np.full(self.neuron_count, gain),
+                bias=np.full(self.neuron_count, unit_bias - gain * intercept),
+                neuron_type=self.neuron_type,
+                n_eval_points=750,
+                seed=self.rng.randint(MAX_SEED),
+                label="cells",
+            )
+            self.neurons = self.ensemble.neurons
+            self.output = nengo.Node(size_in=self.neuron_count, label="activity")
+            nengo.Connection(drive, self.neurons if encoders is None else self.ensemble, synapse=None)
+            nengo.Connection(self.neurons, self.output, synapse=None)
+        self._encoders = encoders
+
+    def add_vector_population(self, vector: nengo.Node) -> None:
+        """Add neurons with random unit encoders for a Node that outputs a unit vector."""
+        size = vector.size_out
+        check_limit("neuron_count times the encoded size", self.neuron_count * size, MAX_MATRIX_SIZE)
+        similarity = nengo.dists.CosineSimilarity(size)
+        intercept, peak = similarity.ppf(np.array([1 - self.sparsity, 1 - self.sparsity * 1e-3]))
+        self.add_population(vector, intercept, peak, sample_unit_vectors(self.rng, self.neuron_count, size))
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        """Return the signals that a checkpoint stores, by name."""
+        names = PERSISTENT_STATE if self.dimensions else ()
+        return {f"observation_{name}": model.sig[self._scaler][name] for name in names}
+
+    def scale_observations(self, observations: ArrayLike, state: Mapping[str, ArrayLike] | None = None) -> NDArray:
+        """Return the values of `scaled` for rows of `input`, under the calibration in `state`."""
+        rows = np.array(observations, float, ndmin=2)
+        if self.dimensions:
+            mean, scale = (
+                jnp.asarray(state[f"observation_{name}"] if state else self._scaler.state[name])
+                for name in ("mean", "scale")
+            )
+            rows[:, : self.dimensions] = compute_score(jnp.asarray(rows[:, : self.dimensions]), mean, scale)
+        return rows
+
+    def compute_rates(self, scaled: ArrayLike) -> NDArray:
+        """Return the steady firing rates in Hz, one row per row of scaled observations."""
+        drive = self.evaluate_stage(self._drive, scaled)
+        if self._encoders is not None:
+            drive = drive @ self._encoders.T
+        return self.neuron_type.rates(drive, self.ensemble.gain, self.ensemble.bias)
+
+    def evaluate_stage(self, node: nengo.Node, scaled: ArrayLike) -> Any:
+        """Return the output of a Node made by `add_stage`, for rows of scaled observations."""
+        if node is self.scaled:
+            return np.array(scaled, float, ndmin=2)
+        source = next(connection.pre_obj for connection in self.connections if connection.post_obj is node)
+        return node.output.evaluate(self.evaluate_stage(source, scaled))

@@ -1,0 +1,38 @@
+"""The spatial semantic pointer (SSP) encoder."""
+
+from typing import Unpack
+
+from nengo_rl.encoders.base import MAX_MATRIX_SIZE, EncoderOptions, check_limit
+from nengo_rl.encoders.phases import PhaseEncoder, sample_scales
+
+
+class SSPEncoder(PhaseEncoder):
+    """Neurons with random encoders for the pointer irfft(exp(i A z)), where A is random.
+
+    Other arguments are those of `Encoder`.
+
+    Args:
+        pointer_size: Dimensionality of the semantic pointer.
+        length_scale: Inverse of the median frequency scale, in scale units per radian.
+        scale_range: Factor by which a wave's frequency scale can differ from the median.
+    """
+
+    default_label = "SSP encoder"
+
+    def __init__(
+        self,
+        dimensions: int,
+        *,
+        pointer_size: int = 512,
+        length_scale: float = 3.0,
+        scale_range: float = 2.7,
+        **options: Unpack[EncoderOptions],
+    ) -> None:
+        super().__init__(dimensions, **options)
+        check_limit("pointer_size", pointer_size, MAX_MATRIX_SIZE // self.neuron_count, low=3)
+        wave_count = (pointer_size - 1) // 2
+        self.check_wave_count(wave_count)
+        scales = sample_scales(self.rng, wave_count, dimensions, length_scale, scale_range)
+        frequencies = self.rng.standard_normal((wave_count, dimensions)) * scales[:, None]
+        self.add_waves(frequencies, self.sample_symbol_phases(wave_count, 1)[..., 0], pointer_size)
+        self.add_vector_population(self.pointer)

@@ -1,0 +1,103 @@
+"""The episode loop of one environment, advanced one step at a time."""
+
+import math
+from array import array
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from nengo_rl.backends.seeds import derive_seed
+from nengo_rl.envs.actions import ActionAdapter
+from nengo_rl.envs.observations import MAX_MAGNITUDE, EnvironmentOutputError, ObservationAdapter
+
+# Indices of the feedback vector. is_transition is 0 on the first observation of an episode.
+REWARD, IS_TERMINAL, IS_TRANSITION = range(3)
+FEEDBACK_SIZE = 3
+
+
+def convert_reward(reward: Any) -> float:
+    try:
+        value = reward if type(reward) is float else float(np.asarray(reward).item())
+    except TypeError, ValueError:
+        value = math.nan
+    if not abs(value) < MAX_MAGNITUDE:
+        raise EnvironmentOutputError(f"Invalid reward: got {reward!r}; expected a finite number below {MAX_MAGNITUDE:g}")
+    return value
+
+
+class EnvironmentDriver:
+    """Steps an environment, and resets it on the call after an episode ends.
+
+    Episode i is seeded from (seed, i), so that a run can resume at any episode boundary.
+
+    Attributes:
+        output: [*observation, *feedback], overwritten by each call of `advance`.
+        origin: If `is_centered`, the first observation's continuous values. They are subtracted
+            in float64, so that a large offset does not cost float32 precision.
+        returns: The return of each completed episode since `restart`.
+        lengths: The number of steps of each of those episodes.
+        info: The last `info` of the environment.
+        is_episodic: Pause at the end of each episode.
+        is_paused: While true, `advance` holds the observation and reports no transition.
+        step_limit: Pause when `step_count` reaches this.
+    """
+
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        self.env, self.seed = env, seed
+        self.observations = ObservationAdapter(env.observation_space)
+        self.actions = ActionAdapter(env.action_space)
+        self.output = np.zeros(self.observations.size + FEEDBACK_SIZE)
+        self.origin: NDArray | None = None
+        self.is_episodic = self.is_centered = False
+        self._continuous = self.output[: self.observations.dimensions]
+        self.restart()
+
+    def restart(self, episode_index: int = 0, step_count: int = 0) -> None:
+        """Make the next call of `advance` begin episode `episode_index`."""
+        self.episode_index, self.step_count = episode_index, step_count
+        self.returns, self.lengths = array("d"), array("q")
+        self.episode_return, self.episode_length = 0.0, 0
+        self.info: dict[str, Any] = {}
+        self.needs_reset, self.is_paused = True, False
+        self.step_limit = math.inf
+
+    def advance(self, action: NDArray) -> NDArray:
+        """Apply `action`, or reset the environment, and return `output`."""
+        reward, is_terminal, is_transition = 0.0, False, False
+        try:
+            if self.is_paused:
+                pass
+            elif self.needs_reset:
+                observation, self.info = self.env.reset(seed=derive_seed(self.seed, self.episode_index))
+                self.write_observation(observation)
+                self.needs_reset, self.episode_return, self.episode_length = False, 0.0, 0
+            else:
+                observation, raw_reward, is_terminal, is_truncated, self.info = self.env.step(self.actions.read(action))
+                self.step_count += 1
+                reward, is_transition = convert_reward(raw_reward), True
+                self.write_observation(observation)
+                self._record_step(reward, bool(is_terminal or is_truncated))
+        except EnvironmentOutputError as error:
+            raise EnvironmentOutputError(f"{error} (step {self.step_count}, episode {self.episode_index + 1})") from None
+        output = self.output
+        output[-3], output[-2], output[-1] = reward, bool(is_terminal), is_transition
+        return output
+
+    def write_observation(self, observation: Any) -> None:
+        self.observations.write(observation, self.output)
+        if self.is_centered:
+            if self.origin is None:
+                self.origin = self._continuous.copy()
+            self._continuous -= self.origin
+
+    def _record_step(self, reward: float, is_last: bool) -> None:
+        self.episode_return += reward
+        self.episode_length += 1
+        if is_last:
+            self.returns.append(self.episode_return)
+            self.lengths.append(self.episode_length)
+            self.episode_index += 1
+            self.needs_reset = True
+        self.is_paused = (is_last and self.is_episodic) or self.step_count >= self.step_limit

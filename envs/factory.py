@@ -1,0 +1,75 @@
+"""Creation of environments from ids, instances and factories."""
+
+import json
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from nengo_rl.backends.extras import import_extra
+from nengo_rl.envs.minigrid import wrap_minigrid
+
+type EnvironmentSource = str | gym.Env | Callable[[], gym.Env]
+
+
+def make_registered(env_id: str, env_kwargs: Mapping[str, Any]) -> gym.Env:
+    if env_id.startswith("MiniGrid-"):
+        import_extra("minigrid", "minigrid")
+    try:
+        return gym.make(env_id, disable_env_checker=True, **env_kwargs)
+    except (gym.error.Error, ModuleNotFoundError) as error:
+        raise ValueError(f"Cannot create environment {env_id!r}: {' '.join(str(error).split())}") from error
+    except TypeError as error:
+        if not env_kwargs:
+            raise
+        raise ValueError(f"Cannot create environment {env_id!r} with env_kwargs {dict(env_kwargs)}: {error}") from error
+
+
+def apply_wrapper(env: gym.Env, entry_point: str, kwargs: Mapping[str, Any]) -> gym.Env:
+    try:
+        wrapper = pkgutil.resolve_name(entry_point)
+        # Checkpoints name their wrappers, so other callables must not be accepted.
+        if not (isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper)):
+            raise TypeError("it is not a subclass of gymnasium.Wrapper")
+        return wrapper(env, **kwargs)
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise ValueError(f"Cannot apply wrapper {entry_point!r}: {error}") from error
+
+
+def create_environment(
+    source: EnvironmentSource,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[tuple[str, Mapping[str, Any]]] = (),
+) -> gym.Env:
+    """Return the environment for an id, an instance or a factory, without resetting it.
+
+    Args:
+        env_kwargs: Keyword arguments of `gymnasium.make`, for an id.
+        wrappers: Pairs of "module:Class" and its keyword arguments, innermost first.
+    """
+    if isinstance(source, str):
+        env = make_registered(source, env_kwargs or {})
+    else:
+        env = source() if callable(source) else source
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"Expected an environment id, a gymnasium.Env or a function that returns one, got {env!r}")
+    for entry_point, kwargs in wrappers:
+        env = apply_wrapper(env, entry_point, kwargs)
+    return wrap_minigrid(env)
+
+
+def find_registration(env: gym.Env) -> tuple[str, dict[str, Any]] | None:
+    """Return the id and the JSON-compatible keyword arguments that recreate `env`, if any do."""
+    spec = env.spec
+    if spec is None or spec.id not in gym.registry or spec.additional_wrappers:
+        return None
+    registered = gym.registry[spec.id]
+    changes = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+    if spec.max_episode_steps != registered.max_episode_steps:
+        changes["max_episode_steps"] = spec.max_episode_steps or -1
+    try:
+        is_serializable = json.loads(json.dumps(changes)) == changes
+    except TypeError:
+        return None
+    return (spec.id, changes) if is_serializable else None

@@ -1,0 +1,106 @@
+"""A Gymnasium environment as a Nengo network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import nengo
+from nengo.builder import Model, Signal
+from numpy.typing import NDArray
+
+from nengo_rl.backends.kernel import get_step_period
+from nengo_rl.backends.seeds import derive_seed, resolve_seed
+from nengo_rl.envs.driver import FEEDBACK_SIZE, REWARD, EnvironmentDriver
+from nengo_rl.envs.factory import EnvironmentSource, create_environment
+
+
+class GymnasiumProcess(nengo.Process):
+    """Advances an environment on the first time step of every `step_duration` seconds.
+
+    Attributes:
+        drivers: One per minibatch element; simulators without minibatches use the first.
+    """
+
+    def __init__(self, source: EnvironmentSource, seed: int, step_duration: float) -> None:
+        self.source, self.step_duration = source, step_duration
+        self.drivers = [EnvironmentDriver(create_environment(source), seed)]
+        super().__init__(self.drivers[0].actions.size, self.drivers[0].output.size, seed=seed)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def make_step(self, shape_in: Any, shape_out: Any, dt: float, rng: Any, state: Any) -> Callable[[float, NDArray], NDArray]:
+        return self.make_element_step(0, dt)
+
+    def make_element_step(self, index: int, dt: float) -> Callable[[float, NDArray], NDArray]:
+        """Restart the environment of minibatch element `index`, and return its step function."""
+        if index == len(self.drivers):
+            env = create_environment(self.source)
+            if env.unwrapped is self.drivers[0].env.unwrapped:
+                raise ValueError("A minibatch needs one environment per element; pass an id or a factory, not an instance")
+            self.drivers.append(EnvironmentDriver(env, derive_seed(self.seed, "element", index)))
+        drivers, period, phase = self.drivers, get_step_period(self.step_duration, dt), -1
+        drivers[index].restart()
+
+        def step_environment(t: float, action: NDArray) -> NDArray:
+            nonlocal phase
+            phase = (phase + 1) % period  # Counted, because t is float32 on NengoDL.
+            return drivers[index].output if phase else drivers[index].advance(action)
+
+        return step_environment
+
+
+class GymnasiumNetwork(nengo.Network):
+    """An environment in a Node. It resets itself after each episode and on `Simulator.reset()`.
+
+    Connect to and from it with `synapse=None`. The action of one time step takes effect on the
+    next, and each observation is held for `step_duration` seconds.
+
+    Args:
+        env: An id, an instance, or a function that returns an instance.
+        step_duration: Simulated seconds per environment step; a multiple of the simulator's dt.
+
+    Attributes:
+        action: Input: the index of each discrete action, or continuous actions in [-1, 1].
+        observation: Output: `dimensions` continuous values, then one index per discrete variable.
+        feedback: Output: [reward, is_terminal, is_transition]. `is_terminal` is 0 on truncation;
+            `is_transition` is 0 on the first observation of an episode.
+        reward: Output: the reward alone.
+    """
+
+    def __init__(
+        self, env: EnvironmentSource, *, step_duration: float = 0.05, seed: int | None = None, label: str = "Environment"
+    ) -> None:
+        self.process = GymnasiumProcess(env, resolve_seed(seed), step_duration)
+        super().__init__(label, self.process.seed)
+        observations = self.driver.observations
+        self.dimensions, self.symbol_counts = observations.dimensions, observations.symbol_counts
+        self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
+        with self:
+            self.action = nengo.Node(size_in=self.driver.actions.size, label="action")
+            self.observation = nengo.Node(size_in=observations.size, label="observation")
+            self.feedback = nengo.Node(size_in=FEEDBACK_SIZE, label="feedback")
+            self.reward = nengo.Node(size_in=1, label="reward")
+            node = nengo.Node(self.process, label="environment")
+            # Lowpass(0) is a delay of one time step, which breaks the cycle through the agent.
+            self._delay = nengo.Connection(self.action, node, synapse=nengo.Lowpass(0))
+            nengo.Connection(node[: observations.size], self.observation, synapse=None)
+            nengo.Connection(node[observations.size :], self.feedback, synapse=None)
+            nengo.Connection(self.feedback[REWARD], self.reward, synapse=None)
+
+    def get_action_signal(self, model: Model) -> Signal:
+        """Return the signal with the action that the next time step will apply."""
+        return model.sig[self._delay]["weighted"]
+
+    @property
+    def driver(self) -> EnvironmentDriver:
+        return self.process.drivers[0]
+
+    @property
+    def env(self) -> gym.Env:
+        return self.driver.env
+
+    @property
+    def episode_returns(self) -> Sequence[float]:
+        """The return of each episode that was completed since the simulator was reset."""
+        return self.driver.returns.tolist()

@@ -1,0 +1,230 @@
+"""Temporal-difference rules for a connection from neurons to [value, *action preferences].
+
+A rule's input is [TD error, is_transition, learning scale, *choice, *expectation, *regularizer].
+The last three have one element per preference: the sampled action (one-hot if discrete), its
+mean under the policy, and a gradient that is added to the preferences. The TD error uses the
+value that the previous step computed, which predates the last weight update; each rule subtracts
+that update's effect.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from nengo.builder import Builder, Model, Signal
+from nengo.builder.operator import DotInc
+from nengo.learning_rules import LearningRuleType
+from nengo.params import Default
+
+from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_constants, create_state, get_step_period
+from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
+
+HEADER_SIZE = 3
+MIN_MEAN_RATE_WEIGHT = 1e-4
+MIN_ERROR_SCALE_WEIGHT = 1e-3
+
+
+class ActorCriticRule(LearningRuleType):
+    """Base class of the rules.
+
+    Args:
+        preference_count: Number of action preferences.
+        critic_rate: Step size of the value; 1 would cancel a TD(0) error in one update.
+        actor_rate: Step size of the preferences.
+        discount: Discount factor per environment step.
+        step_duration: Seconds per environment step, over which spikes are counted.
+    """
+
+    modifies = "decoders"
+    persistent_state: tuple[str, ...] = ()
+    critic_rate = FiniteParam("critic_rate", low=0)
+    actor_rate = FiniteParam("actor_rate", low=0)
+    discount = FiniteParam("discount", low=0, high=1)
+    step_duration = FiniteParam("step_duration", low=0, low_open=True)
+
+    def __init__(self, preference_count: int, critic_rate: float, actor_rate: float, discount: float, step_duration: float) -> None:
+        super().__init__(Default, size_in=HEADER_SIZE + 3 * preference_count)
+        self.preference_count = preference_count
+        self.critic_rate, self.actor_rate = critic_rate, actor_rate
+        self.discount, self.step_duration = discount, step_duration
+
+
+class ThesisActorCritic(ActorCriticRule):
+    """The TD(0) rule of the thesis (Bio-Mod), with the values of its Table 3.1 as defaults."""
+
+    probeable = ("activity", "traces")
+
+    def __init__(
+        self,
+        preference_count: int,
+        critic_rate: float = 0.8,
+        actor_rate: float = 0.75,
+        discount: float = 0.94,
+        step_duration: float = 0.05,
+    ) -> None:
+        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
+
+
+class TraceActorCritic(ActorCriticRule):
+    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates.
+
+    Args:
+        critic_trace_decay: The critic's lambda; 0 gives TD(0).
+        actor_trace_decay: The actor's lambda.
+        centering: Fraction of each neuron's mean rate that is subtracted from its rate.
+    """
+
+    probeable = ("activity", "critic_trace", "actor_traces", "mean_rates", "error_scale")
+    persistent_state = ("mean_rates", "error_scale", "update_count")
+    critic_trace_decay = FiniteParam("critic_trace_decay", low=0, high=1)
+    actor_trace_decay = FiniteParam("actor_trace_decay", low=0, high=1)
+    centering = FiniteParam("centering", low=0, high=1)
+
+    def __init__(
+        self,
+        preference_count: int,
+        critic_rate: float = 0.1,
+        actor_rate: float = 0.07,
+        discount: float = 0.99,
+        critic_trace_decay: float = 0.9,
+        actor_trace_decay: float = 0.9,
+        centering: float = 0.8,
+        step_duration: float = 0.05,
+    ) -> None:
+        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
+        self.critic_trace_decay, self.actor_trace_decay = critic_trace_decay, actor_trace_decay
+        self.centering = centering
+
+
+def split_input(x: Array) -> tuple[Array, ...]:
+    return *x[:HEADER_SIZE], *x[HEADER_SIZE:].reshape(3, -1)
+
+
+def average_window(total: Array, rates: Array, step: Array, period: int) -> Arrays:
+    """Sum rates / period over each window of `period` steps: the mean rate (Hz) at its end."""
+    total = jnp.where((step - 1) % period == 0, 0, total) + rates / period
+    return {"output": total, "total": total}
+
+
+def update_thesis_weights(
+    x: Array, activity: Array, weights: Array, traces: Array, value_change: Array, critic_rate: Array, actor_rate: Array
+) -> Arrays:
+    """w += rate delta a / |a|^2 for the critic and the chosen action; a: previous rates in Hz."""
+    error, is_transition, scale, choice, _, _ = split_input(x)
+    error = is_transition * scale * (error - value_change)
+    rates = jnp.append(critic_rate, jnp.full(choice.size, actor_rate))
+    return {
+        "weights": weights + (error * rates)[:, None] * traces,
+        "traces": jnp.outer(jnp.append(1, choice) / jnp.maximum(activity @ activity, 1e-9), activity),
+        "value_change": error * critic_rate * (traces[0] @ activity),
+    }
+
+
+def normalize_rates(rates: Array, mean_rates: Array, centering: Array) -> Arrays:
+    """activity = (r - centering m) / |r - centering m|, for rates r and their running mean m."""
+    centered = rates - centering * mean_rates
+    return {"activity": centered / jnp.sqrt(jnp.maximum(centered @ centered, 1e-12))}
+
+
+def update_trace_weights(
+    x: Array,
+    rates: Array,
+    activity: Array,
+    weights: Array,
+    previous_activity: Array,
+    critic_trace: Array,
+    actor_traces: Array,
+    value_change: Array,
+    mean_rates: Array,
+    error_scale: Array,
+    update_count: Array,
+    critic_rate: Array,
+    actor_rate: Array,
+    discount: Array,
+    critic_trace_decay: Array,
+    actor_trace_decay: Array,
+) -> Arrays:
+    """Apply the update of the last transition, then add the current activity a to the traces.
+
+    critic:  w += alpha ((delta + dV) z - dV a_previous), dV: the last update's change in value
+             z = gamma lambda z + (1 - alpha gamma lambda z.a) a    (van Seijen et al., 2016)
+    actor:   theta += beta (delta / rms(delta) e + regularizer a^T)
+             e = gamma lambda e + (choice - expectation) a^T
+    """
+    stale_error, is_transition, scale, choice, expectation, regularizer = split_input(x)
+    critic_rate, actor_rate = critic_rate * scale * is_transition, actor_rate * scale * is_transition
+    is_learning = scale * is_transition > 0
+    error = stale_error - value_change
+
+    weight = is_learning * jnp.maximum(1 / (update_count + 1), MIN_ERROR_SCALE_WEIGHT)
+    error_scale = jnp.hypot(jnp.sqrt(1 - weight) * error_scale, jnp.sqrt(weight) * error)
+    normalized_error = error / jnp.maximum(error_scale, 1e-30)
+    mean_weight = is_learning * jnp.maximum(1 / (update_count + 100), MIN_MEAN_RATE_WEIGHT)
+
+    critic_change = critic_rate * (stale_error * critic_trace - value_change * previous_activity)
+    actor_change = (actor_rate * normalized_error) * actor_traces + jnp.outer(actor_rate * regularizer, activity)
+    critic_decay = is_transition * discount * critic_trace_decay
+    trace_overlap = critic_trace @ activity
+    return {
+        "weights": weights + jnp.vstack([critic_change, actor_change]),
+        "previous_activity": activity,
+        "critic_trace": critic_decay * critic_trace + (1 - critic_rate * critic_decay * trace_overlap) * activity,
+        "actor_traces": is_transition * discount * actor_trace_decay * actor_traces + jnp.outer(choice - expectation, activity),
+        "value_change": critic_rate * (stale_error * trace_overlap - value_change * (previous_activity @ activity)),
+        "mean_rates": mean_rates + mean_weight * (rates - mean_rates),
+        "error_scale": error_scale,
+        "update_count": update_count + is_learning,
+    }
+
+
+def get_window_rates(model: Model, product: DotInc, period: int) -> Signal:
+    """Return the presynaptic rates, averaged over the current environment step."""
+    if period == 1:
+        return product.X
+    rates, accumulator = Signal(shape=product.X.shape, name="window_rates"), Signal(shape=product.X.shape, name="accumulator")
+    model.add_op(
+        SimKernel(average_window, reads={"rates": product.X}, sets={"output": rates}, state={"total": accumulator}, options={"period": period}, model=model)
+    )
+    return rates
+
+
+def build_rule(model: Model, rule_type: ActorCriticRule, rule: Any, kernel: Kernel, state: dict[str, Signal]) -> None:
+    """Add `kernel`, and make the connection weight the rule's activity instead of raw spikes."""
+    period = get_step_period(rule_type.step_duration, model.dt)
+    weights, rule_input = prepare_rule_signals(model, rule)
+    product = next(op for op in reversed(model.operators) if isinstance(op, DotInc) and op.A is weights)
+    activity = rates = get_window_rates(model, product, period)
+    reads = {"x": rule_input} | create_parameter_signals(kernel, rule_type, model.dt)
+    if isinstance(rule_type, TraceActorCritic):
+        activity = Signal(shape=rates.shape, name="activity")
+        reads["rates"] = rates
+        arguments = {"rates": rates, "mean_rates": state["mean_rates"]} | create_constants(centering=rule_type.centering)
+        model.add_op(SimKernel(normalize_rates, reads=arguments, sets={"activity": activity}, model=model, period=period))
+    model.operators.remove(product)
+    model.add_op(DotInc(weights, activity, product.Y, tag=product.tag))
+    model.sig[rule].update(state, activity=activity)
+    model.add_op(
+        SimKernel(kernel, reads=reads | {"activity": activity}, state=state | {"weights": weights}, model=model, period=period)
+    )
+
+
+@Builder.register(ThesisActorCritic)
+def build_thesis_rule(model: Model, rule_type: ThesisActorCritic, rule: Any) -> None:
+    shape = model.sig[rule.connection]["weights"].shape
+    build_rule(model, rule_type, rule, update_thesis_weights, create_state(traces=np.zeros(shape), value_change=0.0))
+
+
+@Builder.register(TraceActorCritic)
+def build_trace_rule(model: Model, rule_type: TraceActorCritic, rule: Any) -> None:
+    zeros = np.zeros(model.sig[rule.connection]["weights"].shape)
+    state = create_state(
+        previous_activity=zeros[0],
+        critic_trace=zeros[0],
+        actor_traces=zeros[1:],
+        value_change=0.0,
+        mean_rates=zeros[0],
+        error_scale=0.0,
+        update_count=0,
+    )
+    build_rule(model, rule_type, rule, update_trace_weights, state)

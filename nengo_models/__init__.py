@@ -1,0 +1,44 @@
+"""Spiking reinforcement-learning models for Nengo. Names are imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nengo_rl.actor_critic import ActorCritic as ActorCritic
+    from nengo_rl.agent import Agent as Agent
+    from nengo_rl.backends import ExactLIF as ExactLIF
+    from nengo_rl.backends import KernelNeuronType as KernelNeuronType
+    from nengo_rl.backends import KernelProcess as KernelProcess
+    from nengo_rl.backends import KernelRuleType as KernelRuleType
+    from nengo_rl.backends import SimKernel as SimKernel
+    from nengo_rl.backends import Simulator as Simulator
+    from nengo_rl.config import ActorCriticConfig as ActorCriticConfig
+    from nengo_rl.encoders import GridCellEncoder as GridCellEncoder
+    from nengo_rl.encoders import OneHotEncoder as OneHotEncoder
+    from nengo_rl.encoders import RawEncoder as RawEncoder
+    from nengo_rl.encoders import SSPEncoder as SSPEncoder
+    from nengo_rl.envs.network import GymnasiumNetwork as GymnasiumNetwork
+    from nengo_rl.learning_rules import ThesisActorCritic as ThesisActorCritic
+    from nengo_rl.learning_rules import TraceActorCritic as TraceActorCritic
+
+_EXPORTS = {
+    "actor_critic": ("ActorCritic",),
+    "agent": ("Agent",),
+    "backends": ("ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
+    "config": ("ActorCriticConfig",),
+    "encoders": ("GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"),
+    "envs.network": ("GymnasiumNetwork",),
+    "learning_rules": ("ThesisActorCritic", "TraceActorCritic"),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -1,0 +1,130 @@
+"""The actor-critic network."""
+
+from typing import Any
+
+import gymnasium as gym
+import nengo
+import numpy as np
+from jax import Array
+from nengo.builder import Model, Signal
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.encoders.base import MAX_MATRIX_SIZE, check_limit
+from nengo_rl.envs.actions import ActionAdapter
+from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
+from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
+from nengo_rl.learning_rules.actor_critic import HEADER_SIZE
+from nengo_rl.policies import sample_categorical, sample_gaussian
+
+
+def compute_td_error(x: Array, previous_value: Array, discount: Array) -> Arrays:
+    """delta = r + discount V(s') - V(s), with V(s') = 0 after termination; 0 at a first step."""
+    reward, is_terminal, is_transition, value = x
+    error = reward + discount * (1 - is_terminal) * value - previous_value
+    return {"output": is_transition * error, "previous_value": value}
+
+
+class ActorCritic(nengo.Network):
+    """Value and policy, read from a population through one plastic connection.
+
+    Connect to its inputs and from `action` with `synapse=None`.
+
+    Args:
+        neurons: The `Neurons` to read, such as an encoder's.
+        action_space: A Discrete, MultiDiscrete, MultiBinary or bounded Box space.
+        rule: `TraceActorCritic` or `ThesisActorCritic`.
+        entropy_weight: Weight of the entropy bonus of a discrete policy.
+        bound_weight: Weight of the penalty on a Gaussian policy's mean outside the bounds.
+        is_deterministic: Take the most probable action instead of sampling.
+        learning_scale: Output of the Node `learning_scale`.
+        rule_parameters: Keyword arguments of `rule`.
+
+    Attributes:
+        feedback: Input for [reward, is_terminal, is_transition], as `GymnasiumNetwork` has it.
+        learning_scale: Node that multiplies both learning rates; 0 stops learning.
+        action: Output: the index of each discrete action, or continuous actions in [-1, 1].
+        policy: Output: action probabilities, or the mean of the Gaussian.
+        value: Output: the value of the current state.
+        td_error: Output: the temporal-difference error of the last transition.
+        connection: The plastic connection; row 0 of its weights is the critic.
+    """
+
+    def __init__(
+        self,
+        neurons: nengo.ensemble.Neurons,
+        action_space: gym.Space,
+        *,
+        rule: type[ThesisActorCritic | TraceActorCritic] = TraceActorCritic,
+        entropy_weight: float = 0.01,
+        bound_weight: float = 0.1,
+        is_deterministic: bool = False,
+        learning_scale: float = 1.0,
+        seed: int | None = None,
+        label: str = "Actor-critic",
+        **rule_parameters: float,
+    ) -> None:
+        actions = ActionAdapter(action_space)
+        preference_count = sum(actions.counts) or actions.size
+        weight_shape = (1 + preference_count, neurons.size_out)
+        check_limit("The number of plastic weights", weight_shape[0] * weight_shape[1], MAX_MATRIX_SIZE)
+        if rule is ThesisActorCritic and not actions.counts:
+            raise ValueError(f"The thesis rule needs discrete actions, got {action_space}; use the default rule")
+        self.rule_type: ActorCriticRule = rule(preference_count, **rule_parameters)
+        super().__init__(label, resolve_seed(seed))
+        step_duration = self.rule_type.step_duration
+        sampler_process = KernelProcess(
+            sample_categorical if actions.counts else sample_gaussian,
+            preference_count,
+            actions.size + 3 * preference_count,
+            constants={
+                "exploration": float(not is_deterministic),
+                "regularization": float(entropy_weight if actions.counts else bound_weight),
+            },
+            options={"action_counts": actions.counts} if actions.counts else {},
+            seed=self.seed,
+            step_duration=step_duration,
+        )
+        error_process = KernelProcess(
+            compute_td_error,
+            FEEDBACK_SIZE + 1,
+            1,
+            constants={"discount": self.rule_type.discount},
+            state={"previous_value": 0.0},
+            step_duration=step_duration,
+        )
+        with self:
+            self.feedback = nengo.Node(size_in=FEEDBACK_SIZE, label="feedback")
+            self.learning_scale = nengo.Node(learning_scale, label="learning scale")
+            self.action = nengo.Node(size_in=actions.size, label="action")
+            self.policy = nengo.Node(size_in=preference_count, label="policy")
+            self.value = nengo.Node(size_in=1, label="value")
+            self.td_error = nengo.Node(error_process, label="TD error")
+            readout = nengo.Node(size_in=weight_shape[0], label="readout")
+            sampler = nengo.Node(sampler_process, label="action sampling")
+            self.connection = nengo.Connection(
+                neurons, readout, transform=np.zeros(weight_shape), learning_rule_type=self.rule_type, synapse=None
+            )
+            rule_input = self.connection.learning_rule
+            policy_start = actions.size + preference_count
+            pairs: list[tuple[Any, Any]] = [
+                (readout[0], self.value),
+                (readout[1:], sampler),
+                (self.feedback, self.td_error[:FEEDBACK_SIZE]),
+                (self.value, self.td_error[FEEDBACK_SIZE]),
+                (sampler[: actions.size], self.action),
+                (sampler[policy_start : policy_start + preference_count], self.policy),
+                (self.td_error, rule_input[0]),
+                (self.feedback[IS_TRANSITION], rule_input[1]),
+                (self.learning_scale, rule_input[2]),
+                (sampler[actions.size :], rule_input[HEADER_SIZE:]),
+            ]
+            for pre, post in pairs:
+                nengo.Connection(pre, post, synapse=None)
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        """Return the signals that a checkpoint stores, by name."""
+        rule_signals = model.sig[self.connection.learning_rule]
+        state = {name: rule_signals[name] for name in self.rule_type.persistent_state}
+        return state | {"weights": model.sig[self.connection]["weights"]}

@@ -1,0 +1,264 @@
+"""The high-level interface: train, evaluate, predict, save and load."""
+
+import itertools
+import signal
+import time
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from nengo_rl.backends.interrupts import defer_signals
+from nengo_rl.backends.seeds import derive_seed
+from nengo_rl.checkpoint import Checkpoint, Snapshot, read_checkpoint, write_checkpoint
+from nengo_rl.config_files import ConfigSource, create_config
+from nengo_rl.envs.factory import EnvironmentSource, create_environment, find_registration
+from nengo_rl.history import Episode, History
+from nengo_rl.models import Mode, create_network
+from nengo_rl.runner import Runner
+
+PROGRESS_INTERVAL = 0.2  # Seconds
+MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
+MAX_EVALUATION_STEPS = 200_000
+
+
+class DivergenceError(ArithmeticError):
+    """The learned state is no longer finite."""
+
+
+class Agent:
+    """A model, its environment and its training history.
+
+    Args:
+        env: An id, an instance, or a function that returns an instance. By default, the
+            configuration's `env_id`.
+        config: A configuration object, a mapping or the path of a TOML file.
+        settings: Values that override `config`, such as `seed`, `backend`, `model` or `encoder`.
+
+    Attributes:
+        network: The Nengo network that is trained.
+        history: The completed training episodes.
+        reward_threshold: The return that counts as solved, or None.
+        solved_at_step: The step at which the task was first solved, or None.
+    """
+
+    def __init__(self, env: EnvironmentSource | None = None, *, config: ConfigSource = None, **settings: Any) -> None:
+        self.config = create_config(config, **settings | ({"env_id": env} if isinstance(env, str) else {}))
+        source = self.config.env_id if env is None else env
+        if source is None:
+            raise ValueError("The configuration has no env_id; pass the environment as env")
+        self._source: EnvironmentSource = source
+        self.env = self.create_environment()
+        start_time = time.process_time()
+        if not isinstance(source, str):
+            env_id, env_kwargs = (None if self.config.wrappers else find_registration(self.env)) or (None, {})
+            self.config = self.config.model_copy(update={"env_id": env_id, "env_kwargs": env_kwargs})
+        self.reward_threshold = self.config.reward_threshold
+        if self.reward_threshold is None and self.env.spec is not None:
+            self.reward_threshold = self.env.spec.reward_threshold
+        if self.config.stop_when_solved and self.reward_threshold is None:
+            raise ValueError("--stop-when-solved needs --reward-threshold: the environment has no reward_threshold")
+        self.network = create_network(self.env, self.config)
+        self.history = History()
+        self.solved_at_step: int | None = None
+        self._runner = Runner(self.network, self.config)
+        self._latest = self._boundary = Snapshot(self._runner.get_state(), 0)
+        self._needs_rewind = False
+        self._inference: dict[Mode, tuple[Runner, Snapshot | None]] = {}
+        self._prediction_indices = itertools.count()
+        self.timing = {"cpu_seconds": time.process_time() - start_time, "loop_seconds": 0.0, "loop_steps": 0.0}
+
+    @property
+    def step_count(self) -> int:
+        return self._latest.step_count
+
+    @property
+    def state(self) -> Mapping[str, NDArray]:
+        """The learned arrays by name, such as "weights"."""
+        return self._latest.state
+
+    def create_environment(self, **env_kwargs: Any) -> gym.Env:
+        """Return a new environment, or the agent's own if it was given an instance."""
+        wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in self.config.wrappers]
+        return create_environment(self._source, self.config.env_kwargs | env_kwargs, wrappers)
+
+    def train(
+        self,
+        max_steps: int | None = None,
+        callback: Callable[[Episode], Any] | None = None,
+        *,
+        on_progress: Callable[[], Any] | None = None,
+    ) -> History:
+        """Train for `max_steps` more environment steps, and return the whole history.
+
+        Args:
+            max_steps: By default, the steps that remain of the configuration's `max_steps`.
+            callback: Called with each completed episode. A true result stops training.
+            on_progress: Called about five times per second. A true result stops training.
+        """
+        if max_steps is not None and not (max_steps >= 0 and float(max_steps).is_integer()):
+            raise ValueError(f"max_steps must be a non-negative integer, got {max_steps!r}")
+        last_step = self.config.max_steps if max_steps is None else self.step_count + int(max_steps)
+        self._cpu_origin = time.process_time() - self.timing["cpu_seconds"]
+        with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
+            self._runner.simulator.compile()
+            chunk_steps, progress_time, is_stopped = 16, 0.0, False
+            while self.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
+                start_time = time.perf_counter()
+                if on_progress and start_time - progress_time > PROGRESS_INTERVAL:
+                    progress_time, is_stopped = start_time, is_stopped or on_progress()
+                if received or is_stopped:
+                    break
+                step_count = self._run_chunk(last_step, chunk_steps, received.__len__)
+                if self._runner.driver.needs_reset:
+                    is_stopped = self._record_episode(callback)
+                end_time = time.perf_counter()
+                self.timing["loop_seconds"] += end_time - start_time
+                self.timing["loop_steps"] += step_count
+                if step_count == chunk_steps:
+                    chunk_steps = max(1, min(4 * chunk_steps, int(chunk_steps * PROGRESS_INTERVAL / (end_time - start_time))))
+        return self.history
+
+    def _run_chunk(self, last_step: int, max_steps: int, should_stop: Callable[[], Any]) -> int:
+        """Run part of an episode, keep the resulting state if it is valid, and return the step count."""
+        runner, driver = self._runner, self._runner.driver
+        if self._needs_rewind:
+            runner.set_state(self._boundary.state)
+            driver.restart(len(self.history), self._boundary.step_count)
+        self._needs_rewind, first_step = True, driver.step_count
+        try:
+            runner.run_episode(min(max_steps, last_step - first_step), should_stop)
+        finally:
+            self.timing["cpu_seconds"] = time.process_time() - self._cpu_origin
+            state = runner.get_state()
+            self._check_finite(state)
+        self._latest, self._needs_rewind = Snapshot(state, driver.step_count), False
+        if driver.needs_reset or driver.episode_length > MAX_REPEATED_STEPS:
+            self._boundary = self._latest
+        return driver.step_count - first_step
+
+    def _check_finite(self, state: Mapping[str, NDArray]) -> None:
+        for name, value in state.items():
+            if not np.isfinite(value).all():
+                rates = " or ".join(f"{key} ({getattr(self.config, key)})" for key in self.network.rate_settings)
+                raise DivergenceError(
+                    f"Learning diverged: {name} is not finite at step {self._runner.driver.step_count}; lower the learning rate {rates}"
+                )
+
+    def _record_episode(self, callback: Callable[[Episode], Any] | None) -> bool:
+        """Append the episode that has just ended, and return whether training should stop."""
+        driver, threshold = self._runner.driver, self.reward_threshold
+        self.history.append(
+            self.step_count, driver.returns.pop(), driver.lengths.pop(), self.timing["cpu_seconds"], self._runner.compute_metrics()
+        )
+        if self.solved_at_step is None and threshold is not None and self.history.is_solved(threshold):
+            self.solved_at_step = self.step_count
+        is_stopped = callback is not None and callback(self.history[-1])
+        return bool(is_stopped or (self.config.stop_when_solved and self.solved_at_step == self.step_count))
+
+    def _get_inference_runner(self, deterministic: bool) -> Runner:
+        """Return a runner with the current weights and no plasticity."""
+        mode: Mode = "deterministic" if deterministic else "sample"
+        runner, snapshot = self._inference.get(mode, (None, None))
+        runner = runner or Runner(create_network(self.env, self.config, mode), self.config)
+        if snapshot is not self._latest:
+            runner.set_state(self.state)
+        self._inference[mode] = runner, self._latest
+        runner.driver.origin = self._runner.driver.origin
+        return runner
+
+    def run_evaluation(
+        self, episode_count: int = 20, *, deterministic: bool = False, seed: int | None = None, env: gym.Env | None = None
+    ) -> History:
+        """Like `evaluate`, but return the lengths and the model's metrics too."""
+        if episode_count < 1:
+            raise ValueError(f"episode_count must be at least 1, got {episode_count}")
+        runner, history = self._get_inference_runner(deterministic), History()
+        driver = runner.driver
+        driver.env = self.create_environment() if env is None else env
+        driver.seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
+        is_shared = driver.env.unwrapped is self.env.unwrapped
+        self._needs_rewind |= is_shared and not self._runner.driver.needs_reset
+        start_time = time.process_time()
+        try:
+            for index in range(episode_count):
+                driver.restart(index, driver.step_count if index else 0)
+                with defer_signals(signal.SIGINT) as received:
+                    runner.run_episode(MAX_EVALUATION_STEPS, received.__len__)
+                seconds = time.process_time() - start_time
+                history.append(driver.step_count, driver.episode_return, driver.episode_length, seconds, runner.compute_metrics())
+        finally:
+            if env is None and not is_shared:
+                driver.env.close()
+        return history
+
+    def evaluate(self, episode_count: int = 20, *, deterministic: bool = False, seed: int | None = None) -> NDArray:
+        """Return the return of each of `episode_count` episodes without learning.
+
+        Training is not affected. An episode is truncated after 200,000 steps.
+
+        Args:
+            deterministic: Take the most probable action instead of sampling.
+            seed: Seed of the episodes; by default the agent's. They differ from those of training.
+        """
+        return self.run_evaluation(episode_count, deterministic=deterministic, seed=seed).returns
+
+    def predict(self, observation: Any, *, deterministic: bool = False) -> Any:
+        """Return an action for `observation`: sampled, or the most probable if `deterministic`."""
+        seed = 0 if deterministic else derive_seed(self.config.seed, "prediction", next(self._prediction_indices))
+        return self._get_inference_runner(deterministic).compute_action(observation, seed)
+
+    def _describe_spaces(self) -> str:
+        driver = self._runner.driver
+        return f"{driver.observations.describe()}; {driver.actions.describe()}"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a checkpoint atomically."""
+        checkpoint = Checkpoint(
+            self.config.model_dump(mode="json"),
+            self._describe_spaces(),
+            self._latest,
+            self._boundary,
+            self.history.columns,
+            self._runner.driver.origin,
+            self.timing,
+        )
+        write_checkpoint(path, checkpoint)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], env: EnvironmentSource | None = None, **settings: Any) -> Self:
+        """Return the agent of a checkpoint or of a run directory.
+
+        Args:
+            env: Replaces the stored id; required for an environment without one.
+            settings: Values that override the stored configuration, such as `backend`. By
+                default the agent runs on the compiled simulator, on the CPU.
+        """
+        checkpoint = read_checkpoint(Path(path) / "checkpoint.npz" if Path(path).is_dir() else path)
+        config = checkpoint.config | {"backend": "jax", "device": "cpu"}
+        agent = cls(env, config=config, **settings)
+        if checkpoint.spaces != agent._describe_spaces():
+            raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({agent._describe_spaces()})")
+        agent._runner.check_state(checkpoint.latest.state)
+        agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
+        agent._runner.driver.origin = checkpoint.observation_origin
+        agent.history, agent.timing = History(checkpoint.history), checkpoint.timing
+        if agent.reward_threshold is not None:
+            agent.solved_at_step = agent.history.find_solved_step(agent.reward_threshold)
+        return agent
+
+    def close(self) -> None:
+        """Release the simulators and close the environment."""
+        for runner in (self._runner, *(runner for runner, _ in self._inference.values())):
+            runner.simulator.close()
+        self.env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

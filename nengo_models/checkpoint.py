@@ -1,0 +1,84 @@
+"""The checkpoint format: named arrays and versioned JSON. See docs/checkpoints.md."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nengo_rl.files import open_atomic
+
+FORMAT_VERSION = 1
+
+
+class Snapshot(NamedTuple):
+    """The learned state of a model after `step_count` environment steps."""
+
+    state: Mapping[str, NDArray]
+    step_count: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`latest` serves evaluation; training resumes from `boundary`, the last episode's end."""
+
+    config: dict[str, Any]
+    spaces: str
+    latest: Snapshot
+    boundary: Snapshot
+    history: Mapping[str, NDArray]
+    observation_origin: NDArray | None
+    timing: dict[str, float]
+
+
+def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "config": checkpoint.config,
+        "spaces": checkpoint.spaces,
+        "step_count": checkpoint.latest.step_count,
+        "boundary_step_count": checkpoint.boundary.step_count,
+        "timing": checkpoint.timing,
+    }
+    groups = {"state": checkpoint.latest.state, "history": checkpoint.history}
+    if checkpoint.boundary.step_count != checkpoint.latest.step_count:
+        groups["boundary"] = checkpoint.boundary.state
+    arrays: dict[str, Any] = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
+    if checkpoint.observation_origin is not None:
+        arrays["observation_origin"] = checkpoint.observation_origin
+    with open_atomic(path) as file:
+        np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **arrays)
+
+
+def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+        metadata = json.loads(arrays["metadata"].item())
+        version = metadata["format_version"]
+    except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path} is truncated or is not a checkpoint: expected a complete .npz archive with metadata, "
+            f"got {Path(path).stat().st_size} bytes ({error})"
+        ) from None
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, but this release of nengo-rl reads version {FORMAT_VERSION}")
+
+    def get_group(group: str) -> dict[str, NDArray]:
+        return {name.partition("/")[2]: value for name, value in arrays.items() if name.startswith(f"{group}/")}
+
+    return Checkpoint(
+        metadata["config"],
+        metadata["spaces"],
+        Snapshot(get_group("state"), metadata["step_count"]),
+        Snapshot(get_group("boundary") or get_group("state"), metadata["boundary_step_count"]),
+        get_group("history"),
+        arrays.get("observation_origin"),
+        metadata["timing"],
+    )

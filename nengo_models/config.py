@@ -1,0 +1,127 @@
+"""The settings of a run. This module imports neither Nengo nor JAX."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+STOCK_LIF_DT = 0.001
+MAX_STOCK_LIF_DT = 0.002
+
+
+def declare_setting(default: Any, description: str, **constraints: Any) -> Any:
+    return Field(default, description=description, **constraints)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class WrapperConfig(Settings):
+    entry_point: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class RunConfig(Settings):
+    """Settings that every model has."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+
+    env_id: str | None = declare_setting(None, "Gymnasium id, optionally as module:Name-v0.")
+    model: str = declare_setting("actor-critic", "actor-critic or stqn.")
+    preset: str = declare_setting("default", "Named set of values: default, thesis (actor-critic) or paper (stqn).")
+    seed: int = declare_setting(0, "Seed of the network and of every episode.", ge=0, lt=2**63)
+    backend: Literal["jax", "nengo", "nengo-dl"] = declare_setting("jax", "Simulator: jax, nengo or nengo-dl.")
+    device: Literal["cpu", "gpu"] = declare_setting("cpu", "Device of the jax backend: cpu or gpu.")
+    max_steps: int = declare_setting(150_000, "Total environment steps of the run.", ge=0)
+    max_episodes: int | None = declare_setting(None, "Total episodes of the run; no limit by default.", ge=1)
+    stop_when_solved: bool = declare_setting(False, "Stop when the mean return of 20 episodes reaches the threshold.")
+    reward_threshold: float | None = declare_setting(None, "Return that counts as solved; the environment's by default.")
+    checkpoint_interval: float = declare_setting(30.0, "Seconds between checkpoints.", gt=0)
+    tensorboard: bool = declare_setting(False, "Write TensorBoard logs to the run directory.")
+    env_kwargs: dict[str, Any] = Field(default_factory=dict, description="Keyword arguments of gymnasium.make.")
+    wrappers: list[WrapperConfig] = Field(default_factory=list, description="Wrappers as module:Class, innermost first.")
+    step_duration: float = declare_setting(0.05, "Simulated seconds per environment step.", gt=0, le=100)
+    dt: float | None = declare_setting(
+        None, "Simulator time step in seconds; by default step_duration, or 0.001 for neuron_type LIF.", ge=1e-5
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def apply_preset(cls, values: Any) -> Any:
+        return cls.get_preset(values.get("preset", "default")) | values
+
+    @classmethod
+    def get_preset(cls, name: Any) -> dict[str, Any]:
+        if not isinstance(name, str) or name not in cls.presets:
+            raise ValueError(f"unknown preset {name!r}; expected one of {', '.join(cls.presets)}")
+        return cls.presets[name]
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def expand_wrapper_names(cls, wrappers: Any) -> Any:
+        if not isinstance(wrappers, list):
+            return wrappers
+        return [{"entry_point": wrapper} if isinstance(wrapper, str) else wrapper for wrapper in wrappers]
+
+    @model_validator(mode="after")
+    def check_simulation(self) -> Self:
+        period = self.step_duration / self.time_step
+        if abs(period - round(period)) > 1e-6 * period:
+            raise ValueError(f"step_duration={self.step_duration} must be an integer multiple of dt={self.time_step}")
+        if self.device == "gpu" and self.backend != "jax":
+            raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
+        return self
+
+    @property
+    def time_step(self) -> float:
+        """The simulator's dt, in seconds."""
+        return self.dt or self.step_duration
+
+
+class ActorCriticConfig(RunConfig):
+    """Settings of the spiking actor-critic. Keyword arguments override the preset."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35},
+    }
+
+    model: Literal["actor-critic"] = "actor-critic"
+    encoder: Literal["grid", "ssp", "raw", "one-hot"] = declare_setting("grid", "grid, ssp, raw or one-hot.")
+    neuron_type: Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"] = declare_setting(
+        "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
+    )
+    neuron_count: int = declare_setting(4000, "Neurons in the encoder; one-hot has one per state instead.", ge=1, le=1_000_000)
+    sparsity: float = declare_setting(0.2, "Fraction of the neurons that an observation activates.", gt=0, lt=1)
+    max_rate: float = declare_setting(300.0, "Firing rate at the largest drive, in Hz.", gt=0, lt=500)
+    length_scale: float = declare_setting(3.0, "Inverse median frequency of grid and ssp, in scale units per radian.", gt=0)
+    scale_range: float = declare_setting(2.7, "Factor by which a frequency scale can differ from the median.", ge=1)
+    cells_per_module: int = declare_setting(40, "Grid cells that share one scale and orientation.", ge=1)
+    pointer_size: int = declare_setting(512, "Dimensionality of the ssp encoder's semantic pointer.", ge=3)
+    bin_count: int = declare_setting(6, "Bins per continuous variable of the one-hot encoder.", ge=1)
+    observation_scale: list[Annotated[float, Field(gt=0)]] | None = declare_setting(
+        None, "Scale unit of each continuous variable; by default its standard deviation during calibration."
+    )
+    calibration_steps: int = declare_setting(2000, "Observations over which the scale units are estimated.", ge=2, le=10**9)
+    rule: Literal["trace", "thesis"] = declare_setting("trace", "Learning rule: trace or thesis.")
+    critic_rate: float = declare_setting(0.1, "Step size of the value; 1 cancels a TD(0) error in one update.", ge=0)
+    actor_rate: float = declare_setting(0.07, "Step size of the action preferences.", ge=0)
+    discount: float = declare_setting(0.99, "Discount factor per environment step.", ge=0, le=1)
+    critic_trace_decay: float = declare_setting(0.9, "The critic's lambda; 0 gives TD(0). Trace rule.", ge=0, le=1)
+    actor_trace_decay: float = declare_setting(0.9, "The actor's lambda. Trace rule.", ge=0, le=1)
+    centering: float = declare_setting(0.8, "Fraction of a neuron's mean rate that is subtracted. Trace rule.", ge=0, le=1)
+    entropy_weight: float = declare_setting(0.01, "Weight of a discrete policy's entropy bonus. Trace rule.", ge=0)
+    bound_weight: float = declare_setting(0.1, "Weight of the penalty on a Gaussian mean outside the bounds.", ge=0)
+
+    @property
+    def time_step(self) -> float:
+        return self.dt or (STOCK_LIF_DT if self.neuron_type == "LIF" else self.step_duration)
+
+    @model_validator(mode="after")
+    def check_neuron_type(self) -> Self:
+        if self.neuron_type == "LIF" and self.time_step > MAX_STOCK_LIF_DT:
+            raise ValueError(f"neuron_type='LIF' needs dt <= {MAX_STOCK_LIF_DT}, got dt={self.dt}; use ExactLIF")
+        return self
+
+
+CONFIG_TYPES: dict[str, type[RunConfig]] = {"actor-critic": ActorCriticConfig}

@@ -1,0 +1,29 @@
+"""Atomic file replacement."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def open_atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a temporary file that replaces `path` if the block succeeds."""
+    path = Path(path)
+    temporary_path = path.with_name(f".{path.name}.tmp")
+    try:
+        with temporary_path.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary_path.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror or error}") from error
+    finally:
+        temporary_path.unlink(missing_ok=True)
+
+
+def write_atomic(path: str | os.PathLike[str], text: str) -> None:
+    with open_atomic(path) as file:
+        file.write(text.encode())

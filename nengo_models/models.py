@@ -1,0 +1,109 @@
+"""Complete closed-loop networks, built from a configuration."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
+
+import nengo
+from nengo.builder import Model, Signal
+from numpy.typing import NDArray
+
+from nengo_rl.actor_critic import ActorCritic
+from nengo_rl.backends import ExactLIF
+from nengo_rl.backends.seeds import derive_seed
+from nengo_rl.config import ActorCriticConfig, RunConfig
+from nengo_rl.encoders import Encoder, GridCellEncoder, OneHotEncoder, RawEncoder, SSPEncoder
+from nengo_rl.envs.factory import EnvironmentSource
+from nengo_rl.envs.network import GymnasiumNetwork
+from nengo_rl.learning_rules import ThesisActorCritic, TraceActorCritic
+
+type Mode = Literal["train", "sample", "deterministic"]
+
+ENCODERS: dict[str, tuple[Callable[..., Encoder], tuple[str, ...]]] = {
+    "grid": (GridCellEncoder, ("cells_per_module", "length_scale", "scale_range")),
+    "ssp": (SSPEncoder, ("pointer_size", "length_scale", "scale_range")),
+    "raw": (RawEncoder, ()),
+    "one-hot": (OneHotEncoder, ("bin_count",)),
+}
+
+
+def select_settings(config: RunConfig, *names: str) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in names}
+
+
+class AgentNetwork(nengo.Network):
+    """An environment and an agent in closed loop.
+
+    Attributes:
+        environment: The `GymnasiumNetwork`.
+        action: Node with the agent's action.
+        rate_settings: The settings to lower if the weights diverge.
+    """
+
+    rate_settings: ClassVar[tuple[str, ...]]
+    action: nengo.Node
+
+    def __init__(self, env: EnvironmentSource, config: RunConfig) -> None:
+        super().__init__(config.model, derive_seed(config.seed, "network"))
+        with self:
+            seed = derive_seed(config.seed, "environment")
+            self.environment = GymnasiumNetwork(env, step_duration=config.step_duration, seed=seed)
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        """Return the signals that persist between episodes, by their names in a checkpoint."""
+        raise NotImplementedError
+
+    def compute_metrics(self, model: Model, read_signal: Callable[[Signal], NDArray]) -> Mapping[str, float]:
+        """Return measurements of the episode that has just ended."""
+        return {}
+
+
+def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_calibrating: bool) -> Encoder:
+    encoder_type, setting_names = ENCODERS[config.encoder]
+    return encoder_type(
+        environment.dimensions,
+        symbol_counts=environment.symbol_counts,
+        neuron_type=ExactLIF() if config.neuron_type == "ExactLIF" else getattr(nengo, config.neuron_type)(),
+        calibration_steps=config.calibration_steps if is_calibrating else 0,
+        seed=derive_seed(config.seed, "encoder"),
+        **select_settings(config, "neuron_count", "sparsity", "max_rate", "observation_scale", *setting_names),
+    )
+
+
+class ActorCriticNetwork(AgentNetwork):
+    """`GymnasiumNetwork`, an encoder and `ActorCritic`."""
+
+    rate_settings = ("critic_rate", "actor_rate")
+
+    def __init__(self, env: EnvironmentSource, config: ActorCriticConfig, mode: Mode = "train") -> None:
+        super().__init__(env, config)
+        environment = self.environment
+        environment.driver.is_centered = True
+        is_trace_rule = config.rule == "trace"
+        trace_settings = ("critic_trace_decay", "actor_trace_decay", "centering") if is_trace_rule else ()
+        with self:
+            self.encoder = create_encoder(config, environment, mode == "train")
+            self.actor_critic = ActorCritic(
+                self.encoder.neurons,
+                environment.action_space,
+                rule=TraceActorCritic if is_trace_rule else ThesisActorCritic,
+                is_deterministic=mode == "deterministic",
+                learning_scale=float(mode == "train"),
+                seed=derive_seed(config.seed, "policy"),
+                **select_settings(config, "entropy_weight", "bound_weight", "discount", "step_duration"),
+                **select_settings(config, *self.rate_settings, *trace_settings),
+            )
+            self.action = self.actor_critic.action
+            nengo.Connection(environment.observation, self.encoder.input, synapse=None)
+            nengo.Connection(environment.feedback, self.actor_critic.feedback, synapse=None)
+            nengo.Connection(self.action, environment.action, synapse=None)
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        return self.encoder.get_state_signals(model) | self.actor_critic.get_state_signals(model)
+
+
+NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork}
+
+
+def create_network(env: EnvironmentSource, config: RunConfig, mode: Mode = "train") -> AgentNetwork:
+    """Return the closed-loop network of `config`. In the modes other than "train" it does not learn."""
+    return NETWORK_TYPES[config.model](env, config, mode)
