@@ -4,6 +4,7 @@ import math
 from functools import cache
 from typing import Unpack
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
@@ -26,7 +27,8 @@ def compute_grid_drive(x: Array, encoders: Array, neuron_count: int) -> Arrays:
     `encoders` is (2 waves, modules, cells): cosines and then sines of the preferred phases.
     """
     phases = x.reshape(len(encoders) // 2, -1)
-    features = jnp.concatenate([jnp.cos(phases), jnp.sin(phases)])
+    # The barrier stops XLA from evaluating the cosines once per cell.
+    features = jax.lax.optimization_barrier(jnp.concatenate([jnp.cos(phases), jnp.sin(phases)]))
     terms = [feature[:, None] * weights for feature, weights in zip(features, encoders, strict=True)]
     return {"output": sum(terms[1:], terms[0]).reshape(-1)[:neuron_count]}
 

@@ -11,6 +11,12 @@ SOLVED_WINDOW = 20
 BASE_COLUMNS = {"step": "q", "return": "d", "length": "q", "seconds": "d"}
 
 
+def compute_running_mean(values: NDArray, window: int) -> NDArray:
+    """Return the mean of the last `window` values at each index; of fewer at the start."""
+    sums = np.concatenate([np.zeros(window), np.cumsum(values)])
+    return (sums[window:] - sums[:-window]) / np.minimum(np.arange(1, len(values) + 1), window)
+
+
 class Episode(NamedTuple):
     """A completed episode. `step` and `seconds` are the run's totals at its end, in CPU time."""
 

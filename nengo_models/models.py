@@ -56,6 +56,10 @@ class AgentNetwork(nengo.Network):
         """Return measurements of the episode that has just ended."""
         return {}
 
+    def summarize_metrics(self, columns: Mapping[str, NDArray]) -> dict[str, float | None]:
+        """Return the summary statistics of some episodes' metrics."""
+        return {}
+
 
 def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_calibrating: bool) -> Encoder:
     encoder_type, setting_names = ENCODERS[config.encoder]

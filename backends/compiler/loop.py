@@ -112,7 +112,7 @@ def create_loop(program: Program, platform: str) -> Callable[[LoopInput], LoopOu
             jnp.zeros((*batch_shape, probe.row_count, *probe.value.shape), program.dtype)
             for probe in program.probes
         ]
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(None if platform == "cpu" else "highest"):
             return jax.lax.while_loop(
                 lambda carry: (carry.step_count < inputs.step_limit) & jnp.all(carry.token > 0),
                 run_iteration,

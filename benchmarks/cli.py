@@ -1,0 +1,94 @@
+"""The `nengo-rl` command. Each subcommand imports its implementation only when it runs."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import tyro
+from tyro.conf import Positional
+
+from nengo_rl.benchmarks.flags import create_settings_type, get_overrides
+
+if TYPE_CHECKING:
+    Settings = Any
+else:
+    Settings = Annotated[create_settings_type(), tyro.conf.arg(name="")]
+
+
+def train_agent(
+    env_id: Positional[str | None] = None,
+    *,
+    config: Path | None = None,
+    output_directory: Path | None = None,
+    resume: bool = False,
+    settings: Settings,
+) -> None:
+    """Train an agent and write its run directory.
+
+    Args:
+        env_id: Gymnasium id, such as CartPole-v1 or module:Name-v0.
+        config: TOML file with any of the settings; flags override it.
+        output_directory: By default a new directory under runs/.
+        resume: Continue the run in the output directory.
+    """
+    from nengo_rl.benchmarks.train_command import execute_train
+
+    execute_train(config, get_overrides(settings) | ({"env_id": env_id} if env_id else {}), output_directory, resume)
+
+
+def evaluate_agent(
+    directory: Positional[Path],
+    *,
+    episodes: int = 20,
+    video: Path | None = None,
+    deterministic: bool = False,
+    seed: int | None = None,
+    backend: str = "jax",
+) -> None:
+    """Run a trained agent without learning, and print its returns as JSON.
+
+    Args:
+        directory: Run directory or checkpoint file.
+        episodes: Number of episodes.
+        video: MP4 file for the first episode.
+        deterministic: Take the most probable action instead of sampling.
+        seed: Seed of the episodes; by default that of the run.
+        backend: Simulator: jax, nengo or nengo-dl.
+    """
+    from nengo_rl.benchmarks.evaluate_command import execute_evaluate
+
+    execute_evaluate(directory, episodes, video, deterministic, seed, backend)
+
+
+COMMANDS: dict[str, Any] = {"train": train_agent, "evaluate": evaluate_agent}
+
+
+def is_user_error(error: Exception) -> bool:
+    """Return whether `error` describes bad input, as opposed to a fault inside an environment."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [frame.f_globals.get("__name__", "") for frame in frames]
+    if isinstance(error, OSError):
+        return "nengo_rl.envs.driver" not in modules
+    return isinstance(error, ValueError | ArithmeticError | ImportError) and modules[-1].startswith("nengo_rl.")
+
+
+def run_cli(arguments: list[str] | None = None) -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    sys.path.append(os.getcwd())  # For the module of a module:Name-v0 id.
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            COMMANDS,
+            prog="nengo-rl",
+            description="Spiking reinforcement learning with Nengo.",
+            args=arguments,
+            config=(tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff),
+        )
+    except KeyboardInterrupt:
+        print("nengo-rl: interrupted", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        if not is_user_error(error):
+            raise
+        sys.exit(f"nengo-rl: error: {error}")

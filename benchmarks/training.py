@@ -1,0 +1,109 @@
+"""One training run, from its configuration to a complete run directory."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from nengo_rl.agent import Agent
+from nengo_rl.backends.extras import import_extra
+from nengo_rl.backends.interrupts import defer_signals
+from nengo_rl.checkpoint import read_checkpoint
+from nengo_rl.config import RunConfig
+from nengo_rl.config_files import create_config, format_config
+from nengo_rl.files import open_atomic, write_atomic
+from nengo_rl.history import Episode
+from nengo_rl.run_directory import RunDirectory
+from nengo_rl.summary import create_summary
+
+# The settings that do not affect what was learned so far.
+RESUMABLE_SETTINGS = frozenset(
+    {"max_steps", "max_episodes", "stop_when_solved", "reward_threshold", "checkpoint_interval", "tensorboard", "backend", "device"}
+)
+
+
+def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
+    if not directory.checkpoint.exists():  # The run ended before its first checkpoint.
+        return Agent(config=config)
+    stored = create_config(read_checkpoint(directory.checkpoint).config).model_dump(mode="json")
+    for name, value in config.model_dump(mode="json").items():
+        if name not in RESUMABLE_SETTINGS and value != stored.get(name):
+            raise ValueError(f"Cannot resume {directory.path} with {name}={value!r}: it was trained with {name}={stored.get(name)!r}")
+    return Agent.load(directory.checkpoint, **{name: getattr(config, name) for name in RESUMABLE_SETTINGS})
+
+
+def create_tensorboard_callback(agent: Agent, directory: RunDirectory, stack: ExitStack) -> Callable[[Episode], None]:
+    writer_type = import_extra("tensorboardX", "tensorboard").SummaryWriter
+    # purge_step hides the episodes that a killed run logged after its last checkpoint.
+    purge_step = agent.history[-1].step + 1 if agent.history else None
+    writer = stack.enter_context(closing(writer_type(str(directory.path / "tensorboard"), purge_step=purge_step)))
+
+    def log_episode(episode: Episode) -> None:
+        for name, value in {"return": episode.episode_return, "length": episode.length, **episode.metrics}.items():
+            writer.add_scalar(f"episode/{name}", value, episode.step)
+
+    return log_episode
+
+
+def write_learning_curve(agent: Agent, directory: RunDirectory) -> None:
+    from nengo_rl.figures.curves import plot_learning_curve
+
+    axes = plot_learning_curve(agent.history, agent.reward_threshold, title=agent.config.env_id)
+    with open_atomic(directory.learning_curve) as file:
+        axes.get_figure(root=True).savefig(file, format="png", dpi=120)
+
+
+def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, on_progress: Callable[[Agent], Any]) -> dict[str, Any]:
+    received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
+    callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
+    write_atomic(directory.config, format_config(agent.config))
+    agent.save(directory.checkpoint)
+    directory.replace_episodes(agent.history)
+    checkpoint_time = time.monotonic()
+
+    def report_progress() -> bool:
+        nonlocal checkpoint_time
+        directory.append_episodes(agent.history)
+        if time.monotonic() - checkpoint_time >= agent.config.checkpoint_interval:
+            agent.save(directory.checkpoint)
+            checkpoint_time = time.monotonic()
+        return bool(on_progress(agent) or received)
+
+    status = "failed"
+    try:
+        if not (agent.config.stop_when_solved and agent.solved_at_step is not None):
+            agent.train(callback=callback, on_progress=report_progress)
+        status = "interrupted" if received else "finished"
+    finally:
+        agent.save(directory.checkpoint)
+        directory.append_episodes(agent.history)
+        summary = create_summary(agent, status)
+        directory.write_summary(summary)
+    on_progress(agent)
+    if not received:  # Plotting would delay the exit.
+        write_learning_curve(agent, directory)
+    return summary
+
+
+def run_training(
+    config: RunConfig, directory: RunDirectory, *, resume: bool = False, on_progress: Callable[[Agent], Any] = lambda agent: None
+) -> dict[str, Any]:
+    """Train an agent, write its run directory and return the summary.
+
+    On SIGINT or SIGTERM, and on an error, the files are written before it propagates.
+
+    Args:
+        resume: Continue the run in `directory`; otherwise it must hold no run.
+        on_progress: Called about five times per second. A true result stops training.
+    """
+    with ExitStack() as stack:
+        if resume:
+            stack.enter_context(directory.lock())
+            agent = stack.enter_context(load_resumed_agent(config, directory))
+        else:
+            agent = stack.enter_context(Agent(config=config))  # Invalid input creates no directory.
+            stack.enter_context(directory.lock())
+            if existing := directory.find_existing_files():
+                raise ValueError(f"{existing[0]} already exists; pass --resume or another --output-directory")
+        return train_in_directory(agent, directory, stack, on_progress)

@@ -1,0 +1,1 @@
+"""Matplotlib figures. Each function draws on `axes`, or on a new figure, and returns the axes."""
