@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from nengo.builder import Model, Operator, Signal
-from nengo.exceptions import BuildError
+from nengo.exceptions import BuildError, SimulationError
 from nengo.rc import rc
 from numpy.typing import ArrayLike
 
@@ -48,6 +48,11 @@ def get_step_period(duration: float | None, dt: float) -> int:
     return period
 
 
+def get_phase_step(phase: float, period: int) -> int:
+    """Return the index of the time step that contains the fraction `phase` of a period."""
+    return min(int(phase * period), period - 1)
+
+
 @cache
 def get_parameter_names(kernel: Kernel) -> frozenset[str]:
     return frozenset(inspect.signature(kernel).parameters)
@@ -61,6 +66,8 @@ class BoundKernel:
     options: tuple[tuple[str, Hashable], ...]
     result_types: tuple[tuple[str, tuple[int, ...], type], ...]
     period: int
+    phase_step: int
+    is_inlined: bool
 
     def __call__(self, arguments: Arrays) -> Arrays:
         arguments = dict(arguments)
@@ -77,7 +84,7 @@ class BoundKernel:
             for name, _, _ in self.result_types
         }
         return jax.lax.cond(
-            step % self.period == 0, lambda: self._compute_results(arguments), lambda: previous
+            (step - 1) % self.period == self.phase_step, lambda: self._compute_results(arguments), lambda: previous
         )
 
     def _compute_results(self, arguments: Arrays) -> Arrays:
@@ -106,7 +113,11 @@ class SimKernel(Operator):
             kernel that has a `step` parameter, which receives the counter (from 1).
         options: Hashable values that are fixed at compile time.
         seed: If given, the kernel receives `key`, a JAX key derived from (seed, step).
-        period: The kernel runs when `step % period == 0`. Its results are held in between.
+        period: The kernel runs once in this many time steps. Its results are held in between.
+        phase: The fraction of the period at which it runs; 1 is the last time step.
+        is_inlined: The kernel is cheap enough to be recomputed in each of its consumers.
+        error_message: If given, the kernel has the integer state `error_flag`. Once that is
+            nonzero, the simulator raises a SimulationError with this message.
         linear_in: Name of an argument whose being zero makes every increment zero.
     """
 
@@ -123,12 +134,18 @@ class SimKernel(Operator):
         model: Model | None = None,
         seed: int | None = None,
         period: int = 1,
+        phase: float = 1.0,
+        is_inlined: bool = False,
+        error_message: str | None = None,
         linear_in: str | None = None,
     ) -> None:
         super().__init__(tag=kernel.__name__)
         reads, sets, incs, updates, state = (
             dict(signals or {}) for signals in (reads, sets, incs, updates, state)
         )
+        self.error_message = error_message
+        if error_message is not None:
+            state |= create_state(error_flag=0)
         self.results = sets | incs | updates | state
         if seed is not None or period > 1 or "step" in get_parameter_names(kernel):
             if model is None:
@@ -145,9 +162,15 @@ class SimKernel(Operator):
             (name, signal.shape, np.int32 if signal.dtype.kind in "iu" else float)
             for name, signal in self.results.items()
         )
-        self.function = BoundKernel(kernel, tuple((options or {}).items()), result_types, period)
+        self.function = BoundKernel(
+            kernel, tuple((options or {}).items()), result_types, period, get_phase_step(phase, period), is_inlined
+        )
         self.reads, self.sets = list(reads.values()), list(sets.values())
         self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]
+
+    def check_error_flag(self, read_signal: Callable[[Signal], Any]) -> None:
+        if self.error_message is not None and np.any(read_signal(self.results["error_flag"])):
+            raise SimulationError(self.error_message)
 
     def make_step(self, signals: Any, dt: float, rng: Any) -> Callable[[], None]:
         function = compile_kernel(self.function)
@@ -165,5 +188,6 @@ class SimKernel(Operator):
                     targets[name] += value
                 else:
                     targets[name][...] = value
+            self.check_error_flag(signals.__getitem__)
 
         return step_kernel

@@ -55,6 +55,7 @@ class KernelProcess(nengo.Process):
         state: Initial values. Their signals are `model.sig[process][name]`.
         options: Hashable values that are fixed at compile time.
         step_duration: Seconds between evaluations; None evaluates on every time step.
+        phase: The fraction of `step_duration` at which it is evaluated; 1 is the last time step.
     """
 
     def __init__(
@@ -68,12 +69,13 @@ class KernelProcess(nengo.Process):
         options: Mapping[str, Hashable] | None = None,
         seed: int | None = None,
         step_duration: float | None = None,
+        phase: float = 1.0,
     ) -> None:
         super().__init__(default_size_in=size_in, default_size_out=size_out, seed=seed)
         self.kernel = kernel
         self.constants, self.state = dict(constants or {}), dict(state or {})
         self.options = dict(options or {})
-        self.step_duration = step_duration
+        self.step_duration, self.phase = step_duration, phase
 
     # Nengo compares declared parameters only; each instance owns distinct signals.
     __eq__ = object.__eq__
@@ -110,6 +112,7 @@ def build_kernel_process(
             model=model,
             seed=process.seed,
             period=get_step_period(process.step_duration, model.dt),
+            phase=process.phase,
             **writes,
         )
     )

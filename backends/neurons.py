@@ -1,11 +1,15 @@
 """Neuron types that are valid at any time step."""
 
+import jax
 import jax.numpy as jnp
 import nengo
+import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
-from nengo_rl.backends.kernel_types import KernelNeuronType
+from nengo_rl.backends.windows import is_at_phase
+from nengo_rl.backends.kernel_types import FiniteParam, KernelNeuronType
 
 
 class ExactLIF(KernelNeuronType, nengo.LIF):
@@ -49,3 +53,33 @@ class ExactLIF(KernelNeuronType, nengo.LIF):
             "voltage": jnp.maximum(current + (start_voltage - current) * decay, min_voltage),
             "refractory_time": jnp.maximum(-integration_time, 0),
         }
+
+
+class BernoulliSpiking(KernelNeuronType):
+    """Neurons that spike at most once per `step_duration`, with their input as the probability.
+
+    Args:
+        step_duration: Seconds per cycle.
+        phase: The fraction of the cycle at which they spike.
+    """
+
+    negative = False
+    spiking = True
+    step_duration = FiniteParam("step_duration", low=0, low_open=True)
+    phase = FiniteParam("phase", low=0, high=1)
+
+    def __init__(self, step_duration: float, phase: float = 0.0) -> None:
+        super().__init__()
+        self.step_duration, self.phase = step_duration, phase
+
+    def rates(self, x: NDArray, gain: NDArray, bias: NDArray) -> NDArray:
+        return np.clip(self.current(x, gain, bias), 0, 1) / self.step_duration
+
+    def max_rates_intercepts(self, gain: NDArray, bias: NDArray) -> tuple[NDArray, NDArray]:
+        return np.clip(gain + bias, 0, 1) / self.step_duration, -bias / gain
+
+    @staticmethod
+    def kernel(current: Array, key: Array, step: Array, dt: Array, step_duration: Array, phase: Array) -> Arrays:
+        """output = Bernoulli(current) / dt (Hz) in the time step that contains `phase`, else 0."""
+        threshold = jax.lax.optimization_barrier(jax.random.uniform(key, current.shape))
+        return {"output": jnp.where(threshold < current, is_at_phase(step, phase, step_duration, dt) / dt, 0)}

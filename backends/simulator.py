@@ -140,8 +140,6 @@ class Simulator(nengo.simulator.Simulator):
                 inputs, outputs = execution.run_chunk(self.n_steps, step_limit)
                 step_count = int(np.asarray(outputs.step_count))
                 self.record_chunk(inputs, outputs.probe_buffers, step_count)
-                if execution.host.error is not None:
-                    raise execution.host.error
                 if report_steps:
                     report_steps(step_count)
                 if step_count < step_limit or should_stop():
@@ -151,10 +149,14 @@ class Simulator(nengo.simulator.Simulator):
                 execution.download_signals()
 
     def record_chunk(self, inputs: LoopInput, probe_buffers: list[Any], step_count: int) -> None:
-        """Advance the clock by `step_count` steps and store their probe samples."""
+        """Advance the clock by `step_count` steps, store their probe samples and raise their errors."""
         for probe, samples in self.execution.split_samples(inputs, probe_buffers, step_count).items():
             self._sim_data[probe].extend(samples)
         self._set_step_count(self.n_steps + step_count)
+        if self.execution.host.error is not None:
+            raise self.execution.host.error
+        for kernel in self.execution.plan.checked_kernels:
+            kernel.check_error_flag(self.execution.read_signal)
 
     def read_signal(self, base: Signal) -> NDArray:
         """Return the value of a state signal, as an array that later steps do not modify."""

@@ -19,6 +19,7 @@ from nengo.params import Default
 
 from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_constants, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
+from nengo_rl.backends.windows import build_window_mean
 
 HEADER_SIZE = 3
 MIN_MEAN_RATE_WEIGHT = 1e-4
@@ -101,12 +102,6 @@ def split_input(x: Array) -> tuple[Array, ...]:
     return *x[:HEADER_SIZE], *x[HEADER_SIZE:].reshape(3, -1)
 
 
-def average_window(total: Array, rates: Array, step: Array, period: int) -> Arrays:
-    """Sum rates / period over each window of `period` steps: the mean rate (Hz) at its end."""
-    total = jnp.where((step - 1) % period == 0, 0, total) + rates / period
-    return {"output": total, "total": total}
-
-
 def update_thesis_weights(
     x: Array, activity: Array, weights: Array, traces: Array, value_change: Array, critic_rate: Array, actor_rate: Array
 ) -> Arrays:
@@ -178,23 +173,12 @@ def update_trace_weights(
     }
 
 
-def get_window_rates(model: Model, product: DotInc, period: int) -> Signal:
-    """Return the presynaptic rates, averaged over the current environment step."""
-    if period == 1:
-        return product.X
-    rates, accumulator = Signal(shape=product.X.shape, name="window_rates"), Signal(shape=product.X.shape, name="accumulator")
-    model.add_op(
-        SimKernel(average_window, reads={"rates": product.X}, sets={"output": rates}, state={"total": accumulator}, options={"period": period}, model=model)
-    )
-    return rates
-
-
 def build_rule(model: Model, rule_type: ActorCriticRule, rule: Any, kernel: Kernel, state: dict[str, Signal]) -> None:
     """Add `kernel`, and make the connection weight the rule's activity instead of raw spikes."""
     period = get_step_period(rule_type.step_duration, model.dt)
     weights, rule_input = prepare_rule_signals(model, rule)
     product = next(op for op in reversed(model.operators) if isinstance(op, DotInc) and op.A is weights)
-    activity = rates = get_window_rates(model, product, period)
+    activity = rates = build_window_mean(model, product.X, period)
     reads = {"x": rule_input} | create_parameter_signals(kernel, rule_type, model.dt)
     if isinstance(rule_type, TraceActorCritic):
         activity = Signal(shape=rates.shape, name="activity")

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nengo_rl.envs.pong.registration import register_pong
+
 if TYPE_CHECKING:
     from nengo_rl.actor_critic import ActorCritic as ActorCritic
     from nengo_rl.agent import Agent as Agent
@@ -20,15 +22,25 @@ if TYPE_CHECKING:
     from nengo_rl.envs.network import GymnasiumNetwork as GymnasiumNetwork
     from nengo_rl.learning_rules import ThesisActorCritic as ThesisActorCritic
     from nengo_rl.learning_rules import TraceActorCritic as TraceActorCritic
+    from nengo_rl.config import STQNConfig as STQNConfig
+    from nengo_rl.learning_rules import ReplayRule as ReplayRule
+    from nengo_rl.learning_rules import SuccessorRule as SuccessorRule
+    from nengo_rl.stqn import STQN as STQN
+    from nengo_rl.stqn import PlaceCells as PlaceCells
+    from nengo_rl.stqn import QSwitchEnsemble as QSwitchEnsemble
+    from nengo_rl.stqn import ThetaPrecession as ThetaPrecession
+
+register_pong()
 
 _EXPORTS = {
     "actor_critic": ("ActorCritic",),
     "agent": ("Agent",),
     "backends": ("ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
-    "config": ("ActorCriticConfig",),
+    "config": ("ActorCriticConfig", "STQNConfig"),
     "encoders": ("GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"),
     "envs.network": ("GymnasiumNetwork",),
-    "learning_rules": ("ThesisActorCritic", "TraceActorCritic"),
+    "learning_rules": ("ThesisActorCritic", "TraceActorCritic", "ReplayRule", "SuccessorRule"),
+    "stqn": ("STQN", "PlaceCells", "QSwitchEnsemble", "ThetaPrecession"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

@@ -72,6 +72,10 @@ class RunConfig(Settings):
             raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
         return self
 
+    def select(self, *names: str) -> dict[str, Any]:
+        """Return the named settings, as keyword arguments."""
+        return {name: getattr(self, name) for name in names}
+
     @property
     def time_step(self) -> float:
         """The simulator's dt, in seconds."""
@@ -86,7 +90,7 @@ class ActorCriticConfig(RunConfig):
         "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35},
     }
 
-    model: Literal["actor-critic"] = "actor-critic"
+    model: Literal["actor-critic"] = declare_setting("actor-critic", "actor-critic or stqn.")
     encoder: Literal["grid", "ssp", "raw", "one-hot"] = declare_setting("grid", "grid, ssp, raw or one-hot.")
     neuron_type: Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"] = declare_setting(
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
@@ -124,4 +128,40 @@ class ActorCriticConfig(RunConfig):
         return self
 
 
-CONFIG_TYPES: dict[str, type[RunConfig]] = {"actor-critic": ActorCriticConfig}
+class STQNConfig(RunConfig):
+    """Settings of STQN. Keyword arguments override the preset."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "paper": {
+            "grid_size": 24,
+            "heading_count": 1,
+            "update_distance": 24.0,
+            "current_distance": 32.0,
+            "successor_discount": 0.9,
+            "inverse_temperature": 32.0,
+            "replay_length": 20,
+            "max_spike_count": 96,
+        },
+    }
+
+    model: Literal["stqn"] = "stqn"
+    max_steps: int = Field(2_000_000, ge=0)
+    step_duration: float = Field(0.125, gt=0, le=100)
+    grid_size: int = declare_setting(32, "Place cells per side of the table.", ge=2, le=80)
+    update_distance: float = declare_setting(10.0, "l_U: radius of the successor rule's sets, in pixels.", gt=0)
+    current_distance: float = declare_setting(14.0, "l_C: radius of the current place cells, in pixels.", gt=0)
+    successor_rate: float = declare_setting(0.01, "eta of the successor representation; 0 switches it off.", ge=0, le=1)
+    successor_discount: float = declare_setting(0.5, "gamma of the successor representation, per frame.", ge=0, lt=1)
+    phase_decay: float = declare_setting(1.0, "k: attenuation per quarter theta cycle; 0 switches precession off.", ge=0, le=20)
+    heading_count: int = declare_setting(8, "Preferred headings per place cell; 1 switches heading tuning off.", ge=1, le=64)
+    pfc_count: int = declare_setting(64, "Prefrontal classifier cells.", ge=2, le=4096)
+    inverse_temperature: float = declare_setting(128.0, "beta of the classifiers' sigmoid.", gt=0)
+    replay_rate: float = declare_setting(3.0, "alpha: initial learning rate of replay.", ge=0)
+    anneal_frames: float = declare_setting(1e5, "Frames after which alpha has halved.", gt=0)
+    replay_length: int = declare_setting(60, "L: maximum frames per replay.", ge=1, le=10_000)
+    replay_decay: float = declare_setting(0.95, "lambda: share of the feedback passed to the preceding frame.", ge=0, le=1)
+    max_spike_count: int = declare_setting(32, "Place-cell spikes per frame above which the run stops with an error.", ge=1)
+
+
+CONFIG_TYPES: dict[str, type[RunConfig]] = {"actor-critic": ActorCriticConfig, "stqn": STQNConfig}

@@ -1,7 +1,7 @@
 """Complete closed-loop networks, built from a configuration."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import nengo
 from nengo.builder import Model, Signal
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from nengo_rl.actor_critic import ActorCritic
 from nengo_rl.backends import ExactLIF
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.config import ActorCriticConfig, RunConfig
+from nengo_rl.config import ActorCriticConfig, RunConfig, STQNConfig
 from nengo_rl.encoders import Encoder, GridCellEncoder, OneHotEncoder, RawEncoder, SSPEncoder
 from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.learning_rules import ThesisActorCritic, TraceActorCritic
+from nengo_rl.stqn import STQN
+from nengo_rl.stqn.measures import TOTAL_NAMES, summarize_measures
 
 type Mode = Literal["train", "sample", "deterministic"]
 
@@ -24,10 +26,6 @@ ENCODERS: dict[str, tuple[Callable[..., Encoder], tuple[str, ...]]] = {
     "raw": (RawEncoder, ()),
     "one-hot": (OneHotEncoder, ("bin_count",)),
 }
-
-
-def select_settings(config: RunConfig, *names: str) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in names}
 
 
 class AgentNetwork(nengo.Network):
@@ -69,7 +67,7 @@ def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_
         neuron_type=ExactLIF() if config.neuron_type == "ExactLIF" else getattr(nengo, config.neuron_type)(),
         calibration_steps=config.calibration_steps if is_calibrating else 0,
         seed=derive_seed(config.seed, "encoder"),
-        **select_settings(config, "neuron_count", "sparsity", "max_rate", "observation_scale", *setting_names),
+        **config.select("neuron_count", "sparsity", "max_rate", "observation_scale", *setting_names),
     )
 
 
@@ -93,8 +91,8 @@ class ActorCriticNetwork(AgentNetwork):
                 is_deterministic=mode == "deterministic",
                 learning_scale=float(mode == "train"),
                 seed=derive_seed(config.seed, "policy"),
-                **select_settings(config, "entropy_weight", "bound_weight", "discount", "step_duration"),
-                **select_settings(config, *self.rate_settings, *trace_settings),
+                **config.select("entropy_weight", "bound_weight", "discount", "step_duration"),
+                **config.select(*self.rate_settings, *trace_settings),
             )
             self.action = self.actor_critic.action
             nengo.Connection(environment.observation, self.encoder.input, synapse=None)
@@ -105,7 +103,29 @@ class ActorCriticNetwork(AgentNetwork):
         return self.encoder.get_state_signals(model) | self.actor_critic.get_state_signals(model)
 
 
-NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork}
+class STQNNetwork(AgentNetwork):
+    """`GymnasiumNetwork` and `STQN`. Its spikes are random in every mode."""
+
+    rate_settings = ("replay_rate",)
+
+    def __init__(self, env: EnvironmentSource, config: STQNConfig, mode: Mode = "train") -> None:
+        super().__init__(env, config)
+        with self:
+            self.stqn = STQN(self.environment, config, learning_scale=float(mode == "train"), seed=derive_seed(config.seed, "stqn"))
+        self.action = self.stqn.action
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        return self.stqn.get_state_signals(model)
+
+    def compute_metrics(self, model: Model, read_signal: Callable[[Signal], NDArray]) -> Mapping[str, float]:
+        totals = read_signal(model.sig[self.stqn.measures.output]["totals"])
+        return dict(zip(TOTAL_NAMES, totals.tolist(), strict=True))
+
+    def summarize_metrics(self, columns: Mapping[str, NDArray]) -> dict[str, float | None]:
+        return summarize_measures(columns)
+
+
+NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork, "stqn": STQNNetwork}
 
 
 def create_network(env: EnvironmentSource, config: RunConfig, mode: Mode = "train") -> AgentNetwork:

@@ -73,7 +73,8 @@ def run_step(
         results = function({name: evaluate_read(read, arrays) for name, read in instruction.arguments})
         for name, index in instruction.results:
             # Without the barrier, XLA recomputes a result in each of its consumers.
-            arrays[index] = jax.lax.optimization_barrier(results[name])
+            is_inlined = instruction.function.is_inlined
+            arrays[index] = results[name] if is_inlined else jax.lax.optimization_barrier(results[name])
     next_state = [evaluate_read(read, arrays) for read in program.next_state]
     return next_state, token, [evaluate_read(probe.value, arrays) for probe in program.probes]
 

@@ -18,7 +18,8 @@ MAX_UNROLLED_COLUMNS = 16
 
 def create_product(kernel: Kernel, reads: dict[str, Signal], op: Operator, **options: object) -> list[Operator]:
     """Return the operator `op.Y += kernel(x=op.X, **reads, **options)["y"]`."""
-    return [SimKernel(kernel, reads=reads | {"x": op.X}, incs={"y": op.Y}, options=options, linear_in="x")]
+    is_inlined = kernel is multiply_elementwise
+    return [SimKernel(kernel, reads=reads | {"x": op.X}, incs={"y": op.Y}, options=options, is_inlined=is_inlined, linear_in="x")]
 
 
 def multiply_elementwise(a: Array, x: Array) -> Arrays:
@@ -39,7 +40,7 @@ def multiply_dense(a: Array, x: Array, shape: tuple[int, ...]) -> Arrays:
 
 
 def multiply_columns(columns: Array, x: Array) -> Arrays:
-    """y = sum_i columns[i] x[i], unrolled so that XLA vectorizes it and fuses it with its consumer."""
+    """y = sum_i columns[i] x[i], unrolled so that XLA vectorizes it."""
     terms = [columns[index] * x[index] for index in range(x.size)]
     return {"y": sum(terms[1:], terms[0])}
 

@@ -74,6 +74,7 @@ class Plan:
                 for signal in get_written_signals(member):
                     self._writers[signal.base].add(op)
         self.layout = Layout(frozenset(self._writers), dtype)
+        self.checked_kernels = [op for op in model.operators if isinstance(op, SimKernel) and op.error_message]
         self.layout.allocate_state([model.step])
         merge_keys = {op: get_merge_key(lowered[op], is_merging) for op in model.operators}
         for group in schedule_groups(model.operators, successors, merge_keys):

@@ -1,0 +1,1 @@
+"""The Pong variant of the STQN paper. See docs/pong.md."""

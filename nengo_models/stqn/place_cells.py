@@ -1,0 +1,129 @@
+"""Place cells whose rates come from a learned successor representation."""
+
+import math
+
+import jax.numpy as jnp
+import nengo
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.neurons import BernoulliSpiking
+from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.sparse import SparseInputDense
+from nengo_rl.encoders.base import check_limit
+from nengo_rl.learning_rules.successor import SuccessorRule
+from nengo_rl.stqn.populations import THETA_PERIOD, connect_unfiltered, create_population
+
+MAX_GRID_SIZE = 80
+MIN_RATE = 1e-3
+MOTION_SIZE = 4
+
+
+def create_grid(grid_size: int, extent: float) -> NDArray:
+    """Return the centers of a square grid of cells, one (x, y) row each; y varies fastest."""
+    axis = (np.arange(grid_size) + 0.5) * extent / grid_size
+    return np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def count_lattice_points(radius: float) -> int:
+    """Return an upper bound on the points of a unit lattice in any disc of `radius`."""
+    resolution, reach = 16, math.ceil(radius) + 1
+    centers = create_grid(resolution, 0.5)  # By symmetry, these cover every position.
+    points = create_grid(2 * reach + 1, 2 * reach + 1) - reach - 0.5
+    distances = np.linalg.norm(points - centers[:, None], axis=-1)
+    return max(1, int((distances <= radius + 0.4 / resolution).sum(axis=1).max()))
+
+
+def find_nearby_cells(x: Array, centers: Array, radius: Array, age: int) -> Arrays:
+    """Output 1 for each cell within `radius` of the position `age` frames ago: x - age v."""
+    position_x, position_y = x[:2] - age * x[2:]
+    return {"output": (centers[0] - position_x) ** 2 + (centers[1] - position_y) ** 2 <= radius**2}
+
+
+def normalize_peak(x: Array) -> Arrays:
+    """output = x / max(x), or 0 where that is below MIN_RATE: equation 1."""
+    rates = x / jnp.maximum(x.max(), 1e-30)
+    return {"output": jnp.where(rates >= MIN_RATE, rates, 0)}
+
+
+class PlaceCells(nengo.Network):
+    """A square grid of cells that fire at the stimulus and at its expected successors.
+
+    Args:
+        grid_size: Cells per side.
+        extent: Side of the covered square, in pixels.
+        update_distance: l_U, the radius of the sets that the successor rule links, in pixels.
+        current_distance: l_C, the radius of the cells whose successors fire, in pixels.
+        successor_rate: eta. With 0, the matrix stays the identity.
+        successor_discount: gamma.
+        step_duration: Seconds per frame.
+
+    Attributes:
+        input: Input for [x, y, x velocity, y velocity] of the stimulus, in pixels and frames.
+        learning_gate: Input that is subtracted from the learning scale of 1.
+        rates: Output: the spike probability of each cell in this frame.
+        output: Output: the spikes of `neurons`, in the first time step of each frame.
+        connection: The plastic connection; its weights are M[cell, successor].
+        centers: The (x, y) of each cell.
+    """
+
+    def __init__(
+        self,
+        grid_size: int = 32,
+        *,
+        extent: float = 320.0,
+        update_distance: float = 10.0,
+        current_distance: float = 14.0,
+        successor_rate: float = 0.01,
+        successor_discount: float = 0.5,
+        step_duration: float = THETA_PERIOD,
+        seed: int | None = None,
+        label: str = "Place cells",
+    ) -> None:
+        check_limit("grid_size", grid_size, MAX_GRID_SIZE, low=2)
+        spacing, cell_count = extent / grid_size, grid_size**2
+        for name, distance in {"update_distance": update_distance, "current_distance": current_distance}.items():
+            if not spacing / math.sqrt(2) <= distance <= extent / 2:
+                raise ValueError(
+                    f"{name} must be between {spacing / math.sqrt(2):.3f} (0.71 grid spacings; below it some "
+                    f"positions have no cell) and {extent / 2:g}, got {distance}"
+                )
+        super().__init__(label, resolve_seed(seed))
+        self.centers = create_grid(grid_size, extent)
+
+        def create_set(radius: float, age: int, label: str) -> nengo.Node:
+            constants = {"centers": self.centers.T, "radius": float(radius)}
+            node = nengo.Node(KernelProcess(find_nearby_cells, MOTION_SIZE, cell_count, constants=constants, options={"age": age}), label=label)
+            connect_unfiltered((self.input, node))
+            return node
+
+        with self:
+            self.input = nengo.Node(size_in=MOTION_SIZE, label="stimulus")
+            self.learning_gate = nengo.Node(size_in=1, label="learning gate")
+            self.rates = nengo.Node(KernelProcess(normalize_peak, cell_count, cell_count), label="rates")
+            self.output = nengo.Node(size_in=cell_count, label="spikes")
+            location = create_population(cell_count, nengo.RectifiedLinear(), "location")
+            self.ensemble = create_population(cell_count, BernoulliSpiking(step_duration), "cells")
+            self.neurons = self.ensemble.neurons
+            self.connection = nengo.Connection(
+                location.neurons,
+                self.rates,
+                transform=SparseInputDense(np.eye(cell_count), count_lattice_points(current_distance / spacing), is_row_normalized=True),
+                learning_rule_type=SuccessorRule(
+                    cell_count, successor_rate, successor_discount, count_lattice_points(update_distance / spacing), step_duration
+                ),
+                synapse=None,
+            )
+            rule = self.connection.learning_rule
+            nengo.Connection(self.learning_gate, rule[-1], transform=-1, synapse=None)
+            connect_unfiltered(
+                (nengo.Node(1.0, label="learning scale"), rule[-1]),
+                (create_set(current_distance, 0, "current cells"), location.neurons),
+                (create_set(update_distance, 1, "previous update set"), rule[:cell_count]),
+                (create_set(update_distance, 0, "update set"), rule[cell_count:-1]),
+                (self.rates, self.neurons),
+                (self.neurons, self.output),
+            )

@@ -1,0 +1,32 @@
+"""Helpers shared by the STQN networks."""
+
+from typing import Any
+
+import nengo
+import numpy as np
+
+from nengo_rl.backends.seeds import derive_seed
+
+THETA_PERIOD = 0.125  # Seconds: one frame is one cycle of 8 Hz.
+# The middle of each quarter of the cycle: past, current and future place cells, then PFC cells.
+PLACE_PHASES, PFC_PHASE = (1 / 8, 3 / 8, 5 / 8), 7 / 8
+
+
+def create_population(neuron_count: int, neuron_type: nengo.neurons.NeuronType, label: str) -> nengo.Ensemble:
+    """Return an Ensemble whose input current is exactly what is sent to its `neurons`."""
+    return nengo.Ensemble(
+        neuron_count,
+        1,
+        neuron_type=neuron_type,
+        gain=np.ones(neuron_count),
+        bias=np.zeros(neuron_count),
+        encoders=np.ones((neuron_count, 1)),
+        n_eval_points=2,
+        seed=derive_seed(nengo.Network.context[-1].seed, label),
+        label=label,
+    )
+
+
+def connect_unfiltered(*pairs: tuple[Any, Any]) -> None:
+    for pre, post in pairs:
+        nengo.Connection(pre, post, synapse=None)

@@ -1,0 +1,125 @@
+"""Prefrontal (PFC) binary classifiers and their population vote."""
+
+import jax
+import jax.numpy as jnp
+import nengo
+import numpy as np
+from jax import Array
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.neurons import BernoulliSpiking
+from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.sparse import SparseInputDense
+from nengo_rl.encoders.base import MAX_MATRIX_SIZE, check_limit
+from nengo_rl.learning_rules.replay import HEADER_SIZE, ReplayRule, compute_logits
+from nengo_rl.stqn.populations import PFC_PHASE, THETA_PERIOD, connect_unfiltered, create_population
+
+# Equation 3 forces one rate above and one below 0.5, so the outer centers lie off the table.
+CENTER_MARGIN = 5.0
+# Equal weights would tie the vote; this slope makes the untrained vote select the middle.
+INITIAL_WEIGHT_SLOPE = 0.03
+
+
+def compute_pfc_rates(x: Array, inverse_temperature: Array) -> Arrays:
+    """r = sigmoid(beta (Q - (min Q + max Q) / 2)): equation 3."""
+    return {"output": jax.nn.sigmoid(compute_logits(x, inverse_temperature))}
+
+
+def compute_confidence(x: Array) -> Arrays:
+    """C_Q = |r - 0.5|."""
+    return {"output": jnp.abs(x - 0.5)}
+
+
+def count_votes(x: Array, action_points: Array) -> Arrays:
+    """Output [target, *votes, *spiked], where votes[a] sums +-C_Q over the cells below point a.
+
+    The sign is + for a spike. The paper's P(x_A) is 2 votes plus a constant.
+    """
+    spikes, confidence = x.reshape(2, -1)
+    ballots = jnp.where(spikes > 0, confidence, -confidence)
+    votes = jnp.tri(ballots.size + 1, ballots.size, -1) @ ballots
+    return {"output": jnp.concatenate([action_points[jnp.argmax(votes)][None], votes, spikes > 0])}
+
+
+def compute_feedback(x: Array, centers: Array) -> Arrays:
+    """F = 1 for each cell whose decision center is at or below the outcome."""
+    return {"output": x >= centers}
+
+
+class QSwitchEnsemble(nengo.Network):
+    """Cells that each predict whether an outcome will lie above their center, and vote on its height.
+
+    Args:
+        neurons: The presynaptic `Neurons`, whose spikes over one frame are f*.
+        pfc_count: Number of cells.
+        extent: Outcomes lie between 0 and this, in pixels.
+        max_spike_count: Number of presynaptic spikes per frame above which the simulator raises.
+        step_duration: Seconds per frame.
+        rule_parameters: Keyword arguments of `ReplayRule`.
+
+    Attributes:
+        trial: Input for [is_trial_start, is_trial_end, outcome]. Replay runs when a trial ends.
+        learning_gate: Input that is subtracted from the learning scale of 1.
+        q_values: Output: Q = W f*.
+        rates: Output: the spike probability of each cell.
+        confidence: Output: |rate - 0.5|.
+        spiked: Output: 1 for each of `neurons` that spiked in the last vote.
+        votes: Output: the cumulative vote for each of `action_points`.
+        target: Output: the action point with the largest vote.
+        connection: The plastic connection; its weights are W transposed, (pre, cells).
+    """
+
+    def __init__(
+        self,
+        neurons: nengo.ensemble.Neurons,
+        pfc_count: int = 64,
+        *,
+        extent: float = 320.0,
+        max_spike_count: int = 32,
+        step_duration: float = THETA_PERIOD,
+        seed: int | None = None,
+        label: str = "PFC ensemble",
+        **rule_parameters: float,
+    ) -> None:
+        check_limit("pfc_count", pfc_count, MAX_MATRIX_SIZE // max(neurons.size_out, pfc_count), low=2)
+        rule_type = ReplayRule(pfc_count, step_duration=step_duration, **rule_parameters)  # type: ignore[arg-type]
+        super().__init__(label, resolve_seed(seed))
+        self.centers, spacing = np.linspace(-CENTER_MARGIN, extent + CENTER_MARGIN, pfc_count, retstep=True)
+        self.action_points = np.append(self.centers, self.centers[-1] + spacing) - spacing / 2
+        weights = np.tile(1 + INITIAL_WEIGHT_SLOPE * np.linspace(1, -1, pfc_count), (neurons.size_out, 1))
+        rate_process = KernelProcess(compute_pfc_rates, pfc_count, pfc_count, constants={"inverse_temperature": rule_type.inverse_temperature})
+        vote_process = KernelProcess(
+            count_votes, 2 * pfc_count, 2 * pfc_count + 2, constants={"action_points": self.action_points}, step_duration=step_duration, phase=PFC_PHASE
+        )
+        with self:
+            self.trial = nengo.Node(size_in=3, label="trial")
+            self.learning_gate = nengo.Node(size_in=1, label="learning gate")
+            self.q_values = nengo.Node(size_in=pfc_count, label="Q")
+            self.rates = nengo.Node(rate_process, label="rates")
+            self.confidence = nengo.Node(KernelProcess(compute_confidence, pfc_count, pfc_count), label="confidence")
+            self.spiked = nengo.Node(size_in=pfc_count, label="spiked")
+            self.votes = nengo.Node(size_in=pfc_count + 1, label="votes")
+            self.target = nengo.Node(size_in=1, label="target")
+            self.ensemble = create_population(pfc_count, BernoulliSpiking(step_duration, PFC_PHASE), "cells")
+            self.neurons = self.ensemble.neurons
+            vote = nengo.Node(vote_process, label="vote")
+            feedback = nengo.Node(KernelProcess(compute_feedback, 1, pfc_count, constants={"centers": self.centers}), label="feedback")
+            transform = SparseInputDense(weights, max_spike_count, step_duration)
+            self.connection = nengo.Connection(neurons, self.q_values, transform=transform, learning_rule_type=rule_type, synapse=None)
+            rule = self.connection.learning_rule
+            nengo.Connection(self.learning_gate, rule[2], transform=-1, synapse=None)
+            connect_unfiltered(
+                (self.q_values, self.rates),
+                (self.rates, self.neurons),
+                (self.rates, self.confidence),
+                (self.neurons, vote[:pfc_count]),
+                (self.confidence, vote[pfc_count:]),
+                (vote[0], self.target),
+                (vote[1 : pfc_count + 2], self.votes),
+                (vote[pfc_count + 2 :], self.spiked),
+                (self.trial[:2], rule[:2]),
+                (nengo.Node(1.0, label="learning scale"), rule[2]),
+                (self.trial[2], feedback),
+                (feedback, rule[HEADER_SIZE:]),
+            )

@@ -1,0 +1,115 @@
+"""Theta phase precession, and the optional tuning to heading."""
+
+import jax
+import jax.numpy as jnp
+import nengo
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.windows import is_at_phase
+from nengo_rl.stqn.place_cells import MOTION_SIZE
+from nengo_rl.stqn.populations import PLACE_PHASES, THETA_PERIOD, connect_unfiltered, create_population
+
+PAST, CURRENT, FUTURE = range(3)
+
+
+def classify_cells(x: Array, centers: Array, radius: Array) -> Arrays:
+    """Output CURRENT within `radius`; otherwise FUTURE if (center - position).v > 0, else PAST."""
+    offset_x, offset_y = centers[0] - x[0], centers[1] - x[1]
+    phases = jnp.where(offset_x * x[2] + offset_y * x[3] > 0, FUTURE, PAST)
+    return {"output": jnp.where(offset_x**2 + offset_y**2 <= radius**2, CURRENT, phases)}
+
+
+def select_by_phase(phases: Array, values: Array) -> Array:
+    return jnp.where(phases == PAST, values[PAST], jnp.where(phases == CURRENT, values[CURRENT], values[FUTURE]))
+
+
+def delay_spikes(x: Array, held: Array, step: Array, dt: Array, step_duration: Array) -> Arrays:
+    """Hold the spikes of a frame's first time step, and emit each at its cell's phase."""
+    spikes, phases = x.reshape(2, -1)
+    held = jnp.where(is_at_phase(step, 0.0, step_duration, dt), spikes, held)
+    is_due = is_at_phase(step, jnp.array(PLACE_PHASES), step_duration, dt)
+    return {"output": jnp.where(select_by_phase(phases, is_due), held, 0), "held": held}
+
+
+def compute_effective_weights(x: Array, phase_weights: Array) -> Arrays:
+    """w_E = exp(-1 - k [2, 1, 0]) for past, current and future cells."""
+    return {"output": select_by_phase(x, phase_weights)}
+
+
+def route_spikes(x: Array, key: Array, heading_count: int) -> Arrays:
+    """Send f* = spike w_E to one of the two copies of its cell with the nearest preferred headings.
+
+    Copy n prefers (n + 1/2) 360 / heading_count degrees from the y axis. The probabilities are
+    interpolated linearly.
+    """
+    spikes, weights = x[2:].reshape(2, -1)
+    if heading_count == 1:
+        return {"output": spikes * weights}
+    heading = jax.lax.optimization_barrier(jnp.arctan2(x[0], x[1]) * (heading_count / (2 * np.pi)) - 0.5)
+    copies = jnp.floor(heading + jax.random.uniform(key, spikes.shape))
+    copies, values = jax.lax.optimization_barrier((copies - heading_count * jnp.floor(copies / heading_count), spikes * weights))
+    return {"output": jnp.where(copies == jnp.arange(heading_count)[:, None], values, 0).reshape(-1)}
+
+
+class ThetaPrecession(nengo.Network):
+    """Moves each place-cell spike to the past, current or future phase of the theta cycle.
+
+    Args:
+        centers: The (x, y) of each place cell, in pixels.
+        current_distance: l_C, the radius within which a cell is current, in pixels.
+        phase_decay: k, the attenuation per quarter cycle before the PFC phase; 0 disables it.
+        heading_count: Copies of each cell with different preferred headings; 1 disables tuning.
+        step_duration: Seconds per theta cycle, which is one frame.
+
+    Attributes:
+        stimulus: Input for [x, y, x velocity, y velocity], in pixels and frames.
+        input: Input for the spikes of `PlaceCells`.
+        phases: Output: 0 for each past cell, 1 for each current cell, 2 for each future cell.
+        weights: Output: the effective weight w_E of each cell.
+        spikes: Output: each cell's spike, at its phase.
+        neurons: One relay per heading and cell, which emits the spike scaled by w_E: f*.
+    """
+
+    def __init__(
+        self,
+        centers: NDArray,
+        *,
+        current_distance: float = 14.0,
+        phase_decay: float = 1.0,
+        heading_count: int = 8,
+        step_duration: float = THETA_PERIOD,
+        seed: int | None = None,
+        label: str = "Theta precession",
+    ) -> None:
+        super().__init__(label, resolve_seed(seed))
+        count = len(centers)
+        classifier = KernelProcess(classify_cells, MOTION_SIZE, count, constants={"centers": centers.T, "radius": float(current_distance)})
+        weighting = KernelProcess(
+            compute_effective_weights, count, count, constants={"phase_weights": np.exp(-1 - phase_decay * np.array([2.0, 1.0, 0.0]))}
+        )
+        delay = KernelProcess(delay_spikes, 2 * count, count, constants={"step_duration": float(step_duration)}, state={"held": np.zeros(count)})
+        routing = KernelProcess(route_spikes, 2 + 2 * count, heading_count * count, options={"heading_count": heading_count}, seed=self.seed)
+        with self:
+            self.stimulus = nengo.Node(size_in=MOTION_SIZE, label="stimulus")
+            self.input = nengo.Node(size_in=count, label="place-cell spikes")
+            self.phases = nengo.Node(classifier, label="phases")
+            self.weights = nengo.Node(weighting, label="effective weights")
+            self.spikes = nengo.Node(delay, label="precessing spikes")
+            router = nengo.Node(routing, label="heading tuning")
+            self.ensemble = create_population(heading_count * count, nengo.RectifiedLinear(), "relays")
+            self.neurons = self.ensemble.neurons
+            connect_unfiltered(
+                (self.stimulus, self.phases),
+                (self.phases, self.weights),
+                (self.input, self.spikes[:count]),
+                (self.phases, self.spikes[count:]),
+                (self.stimulus[2:], router[:2]),
+                (self.spikes, router[2 : 2 + count]),
+                (self.weights, router[2 + count :]),
+                (router, self.neurons),
+            )
