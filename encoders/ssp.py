@@ -1,9 +1,24 @@
 """The spatial semantic pointer (SSP) encoder."""
 
+import math
 from typing import Unpack
 
+import jax.numpy as jnp
+from jax import Array
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_MATRIX_SIZE, EncoderOptions, check_limit
 from nengo_rl.encoders.phases import PhaseEncoder, sample_scales
+
+
+def compute_fourier_coefficients(x: Array) -> Arrays:
+    """Output the unit vector (cos(phases), sin(phases)) / sqrt(wave count).
+
+    It is the variable part of the pointer in an orthonormal basis, where random encoders have the
+    same distribution, so the neurons need no inverse transform.
+    """
+    return {"output": jnp.concatenate([jnp.cos(x), jnp.sin(x)]) / math.sqrt(x.size)}
 
 
 class SSPEncoder(PhaseEncoder):
@@ -35,4 +50,5 @@ class SSPEncoder(PhaseEncoder):
         scales = sample_scales(self.rng, wave_count, dimensions, length_scale, scale_range)
         frequencies = self.rng.standard_normal((wave_count, dimensions)) * scales[:, None]
         self.add_waves(frequencies, self.sample_symbol_phases(wave_count, 1)[..., 0], pointer_size)
-        self.add_vector_population(self.pointer)
+        process = KernelProcess(compute_fourier_coefficients, wave_count, 2 * wave_count)
+        self.add_vector_population(self.add_stage(process, self.phases, "Fourier coefficients"))

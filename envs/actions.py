@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
 from nengo_rl.envs.observations import get_symbol_ranges
+
+MAX_ACTION_COUNT = 100_000
 
 
 class ActionAdapter:
@@ -21,12 +22,16 @@ class ActionAdapter:
     def __init__(self, space: Any) -> None:
         self.space = space
         self.counts: tuple[int, ...] = ()
+        self._discrete_actions: dict[float, int] = {}
         if ranges := get_symbol_ranges(space):
             self._start, self.counts = ranges
-            self._first_action = self._start.item() if isinstance(space, spaces.Discrete) else None
+            if max(self.counts) > MAX_ACTION_COUNT:
+                raise ValueError(f"action_space has {max(self.counts):,} values; the limit is {MAX_ACTION_COUNT:,}")
+            if isinstance(space, spaces.Discrete):
+                self._discrete_actions = dict(enumerate(range(space.start, space.start + space.n)))
         elif isinstance(space, spaces.Box):
-            self._low, self._high = space.low.astype(float), space.high.astype(float)
-            if not space.is_bounded() or max(-self._low.min(), self._high.max()) >= np.finfo(np.float32).max:
+            self._low, self._high = space.low.ravel().tolist(), space.high.ravel().tolist()
+            if not space.is_bounded() or max(-min(self._low), *self._high) >= float(np.finfo(np.float32).max):
                 raise ValueError(
                     f"action_space {space} is unbounded; give it finite bounds with gymnasium.wrappers.TransformAction"
                 )
@@ -41,20 +46,18 @@ class ActionAdapter:
         """Return the properties of the space that a trained model depends on."""
         if self.counts:
             return f"action: symbols(counts={self.counts}, start={self._start.tolist()})"
-        return f"action: Box(low={self._low.tolist()}, high={self._high.tolist()})"
+        return f"action: Box(shape={self.space.shape}, low={self._low}, high={self._high})"
 
-    def read(self, vector: NDArray) -> Any:
+    def read(self, vector: list[float]) -> Any:
         """Return an element of the action space."""
-        elements, space = vector.tolist(), self.space
-        if not self.counts:
-            if not math.isfinite(sum(elements)):
-                raise ValueError(f"The action must be finite, got {elements}")
-            action = self._low + (vector.reshape(space.shape) + 1) / 2 * (self._high - self._low)
-            action = action if space.dtype.kind == "f" else action.round()
-            return np.asarray(np.minimum(np.maximum(action, self._low), self._high), space.dtype)
-        for index, count in zip(elements, self.counts, strict=True):
-            if not (0 <= index < count and index.is_integer()):
-                raise ValueError(f"The action must be an integer below {count}, got {index}; connect it with synapse=None")
-        if self._first_action is not None:
-            return self._first_action + int(elements[0])
-        return (vector.reshape(space.shape) + self._start).astype(space.dtype)
+        space = self.space
+        if self._discrete_actions and vector[0] in self._discrete_actions:
+            return self._discrete_actions[vector[0]]
+        if self.counts:
+            if not all(0 <= x < count and x.is_integer() for x, count in zip(vector, self.counts, strict=True)):
+                raise ValueError(f"Actions must be integers below {list(self.counts)}, got {vector}; connect them with synapse=None")
+            return (np.reshape(vector, space.shape) + self._start).astype(space.dtype)
+        if not math.isfinite(sum(vector)):
+            raise ValueError(f"The action must be finite, got {vector}")
+        action = [min(max(low + (x + 1) / 2 * (high - low), low), high) for x, low, high in zip(vector, self._low, self._high, strict=True)]
+        return np.array(action if space.dtype.kind == "f" else np.round(action), space.dtype).reshape(space.shape)

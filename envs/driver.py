@@ -1,12 +1,12 @@
 """The episode loop of one environment, advanced one step at a time."""
 
 import math
+import operator
 from array import array
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
 
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.envs.actions import ActionAdapter
@@ -19,7 +19,7 @@ FEEDBACK_SIZE = 3
 
 def convert_reward(reward: Any) -> float:
     try:
-        value = reward if type(reward) is float else float(np.asarray(reward).item())
+        value = float(reward if isinstance(reward, float) else np.asarray(reward).item())
     except TypeError, ValueError:
         value = math.nan
     if not abs(value) < MAX_MAGNITUDE:
@@ -33,7 +33,7 @@ class EnvironmentDriver:
     Episode i is seeded from (seed, i), so that a run can resume at any episode boundary.
 
     Attributes:
-        output: [*observation, *feedback], overwritten by each call of `advance`.
+        output: [*observation, *feedback] as of the last call of `advance`.
         origin: If `is_centered`, the first observation's continuous values. They are subtracted
             in float64, so that a large offset does not cost float32 precision.
         returns: The return of each completed episode since `restart`.
@@ -48,10 +48,9 @@ class EnvironmentDriver:
         self.env, self.seed = env, seed
         self.observations = ObservationAdapter(env.observation_space)
         self.actions = ActionAdapter(env.action_space)
-        self.output = np.zeros(self.observations.size + FEEDBACK_SIZE)
-        self.origin: NDArray | None = None
+        self.output = [0.0] * (self.observations.size + FEEDBACK_SIZE)
+        self.origin: list[float] | None = None
         self.is_episodic = self.is_centered = False
-        self._continuous = self.output[: self.observations.dimensions]
         self.restart()
 
     def restart(self, episode_index: int = 0, step_count: int = 0) -> None:
@@ -63,34 +62,33 @@ class EnvironmentDriver:
         self.needs_reset, self.is_paused = True, False
         self.step_limit = math.inf
 
-    def advance(self, action: NDArray) -> NDArray:
+    def advance(self, action: list[float]) -> list[float]:
         """Apply `action`, or reset the environment, and return `output`."""
-        reward, is_terminal, is_transition = 0.0, False, False
         try:
             if self.is_paused:
-                pass
+                self.output[-FEEDBACK_SIZE:] = 0.0, 0.0, 0.0
             elif self.needs_reset:
                 observation, self.info = self.env.reset(seed=derive_seed(self.seed, self.episode_index))
-                self.write_observation(observation)
+                self.set_output(observation)
                 self.needs_reset, self.episode_return, self.episode_length = False, 0.0, 0
             else:
                 observation, raw_reward, is_terminal, is_truncated, self.info = self.env.step(self.actions.read(action))
                 self.step_count += 1
-                reward, is_transition = convert_reward(raw_reward), True
-                self.write_observation(observation)
+                reward = convert_reward(raw_reward)
+                self.set_output(observation, reward, 1.0 if is_terminal else 0.0, 1.0)
                 self._record_step(reward, bool(is_terminal or is_truncated))
         except EnvironmentOutputError as error:
             raise EnvironmentOutputError(f"{error} (step {self.step_count}, episode {self.episode_index + 1})") from None
-        output = self.output
-        output[-3], output[-2], output[-1] = reward, bool(is_terminal), is_transition
-        return output
+        return self.output
 
-    def write_observation(self, observation: Any) -> None:
-        self.observations.write(observation, self.output)
+    def set_output(self, observation: Any, reward: float = 0.0, is_terminal: float = 0.0, is_transition: float = 0.0) -> None:
+        vector = self.observations.flatten(observation)
         if self.is_centered:
             if self.origin is None:
-                self.origin = self._continuous.copy()
-            self._continuous -= self.origin
+                self.origin = [float(x) for x in vector[: self.observations.dimensions]]
+            vector[: len(self.origin)] = map(operator.sub, vector, self.origin)
+        vector += reward, is_terminal, is_transition
+        self.output = vector
 
     def _record_step(self, reward: float, is_last: bool) -> None:
         self.episode_return += reward

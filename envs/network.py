@@ -1,14 +1,13 @@
 """A Gymnasium environment as a Nengo network."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import gymnasium as gym
 import nengo
-from nengo.builder import Model, Signal
-from numpy.typing import NDArray
+from nengo.builder import Builder, Model, Signal
 
 from nengo_rl.backends.kernel import get_step_period
+from nengo_rl.backends.python_step import SimPythonStep, StepFunction
 from nengo_rl.backends.seeds import derive_seed, resolve_seed
 from nengo_rl.envs.driver import FEEDBACK_SIZE, REWARD, EnvironmentDriver
 from nengo_rl.envs.factory import EnvironmentSource, create_environment
@@ -24,30 +23,33 @@ class GymnasiumProcess(nengo.Process):
     def __init__(self, source: EnvironmentSource, seed: int, step_duration: float) -> None:
         self.source, self.step_duration = source, step_duration
         self.drivers = [EnvironmentDriver(create_environment(source), seed)]
-        super().__init__(self.drivers[0].actions.size, self.drivers[0].output.size, seed=seed)
+        super().__init__(self.drivers[0].actions.size, len(self.drivers[0].output), seed=seed)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def make_step(self, shape_in: Any, shape_out: Any, dt: float, rng: Any, state: Any) -> Callable[[float, NDArray], NDArray]:
-        return self.make_element_step(0, dt)
-
-    def make_element_step(self, index: int, dt: float) -> Callable[[float, NDArray], NDArray]:
+    def create_step(self, index: int, dt: float) -> StepFunction:
         """Restart the environment of minibatch element `index`, and return its step function."""
         if index == len(self.drivers):
             env = create_environment(self.source)
             if env.unwrapped is self.drivers[0].env.unwrapped:
                 raise ValueError("A minibatch needs one environment per element; pass an id or a factory, not an instance")
             self.drivers.append(EnvironmentDriver(env, derive_seed(self.seed, "element", index)))
-        drivers, period, phase = self.drivers, get_step_period(self.step_duration, dt), -1
-        drivers[index].restart()
+        driver, period, phase = self.drivers[index], get_step_period(self.step_duration, dt), -1
+        driver.restart()
 
-        def step_environment(t: float, action: NDArray) -> NDArray:
+        def step_window(action: list[float]) -> list[float]:
             nonlocal phase
-            phase = (phase + 1) % period  # Counted, because t is float32 on NengoDL.
-            return drivers[index].output if phase else drivers[index].advance(action)
+            phase = (phase + 1) % period
+            return driver.output if phase else driver.advance(action)
 
-        return step_environment
+        return driver.advance if period == 1 else step_window
+
+
+@Builder.register(GymnasiumProcess)
+def build_gymnasium_process(model: Model, process: GymnasiumProcess, sig_in: Signal, sig_out: Signal, mode: str) -> Signal:
+    model.add_op(SimPythonStep(process.create_step, sig_in, sig_out, tag="environment"))
+    return sig_out
 
 
 class GymnasiumNetwork(nengo.Network):

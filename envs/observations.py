@@ -21,11 +21,10 @@ class EnvironmentOutputError(ValueError):
 
 
 class Field(NamedTuple):
-    """A leaf of the observation space and its index range in the vector."""
+    """A leaf of the observation space."""
 
     path: Path
     shape: tuple[int, ...]
-    indices: slice
     start: NDArray | None  # The first value of each symbol; None for a Box.
     counts: tuple[int, ...]
 
@@ -64,7 +63,7 @@ def iterate_leaves(space: gym.Space, path: Path = ()) -> Iterator[tuple[Path, An
 
 
 class ObservationAdapter:
-    """Writes observations as [*continuous values, *symbol indices], with indices from 0.
+    """Flattens observations to [*continuous values, *symbol indices], with indices from 0.
 
     Attributes:
         dimensions: Number of continuous values.
@@ -77,14 +76,12 @@ class ObservationAdapter:
         if not 0 < total_size <= MAX_OBSERVATION_SIZE:
             raise ValueError(f"The observation size must be between 1 and the limit of {MAX_OBSERVATION_SIZE:,}, got {total_size:,}")
         self.fields: list[Field] = []
-        self.size = 0
+        self.size = total_size
         for path, leaf in leaves:
             start, counts = get_symbol_ranges(leaf) or (None, ())
             if counts and max(counts) > MAX_SYMBOL_COUNT:
                 raise ValueError(f"{format_path('observation', path)} has {max(counts):,} values; the limit is {MAX_SYMBOL_COUNT:,}")
-            stop = self.size + math.prod(leaf.shape)
-            self.fields.append(Field(path, leaf.shape, slice(self.size, stop), start, counts))
-            self.size = stop
+            self.fields.append(Field(path, leaf.shape, start, counts))
         self.symbol_counts = tuple(count for field in self.fields for count in field.counts)
         self.dimensions = self.size - len(self.symbol_counts)
 
@@ -96,9 +93,10 @@ class ObservationAdapter:
             for field in self.fields
         )
 
-    def write(self, observation: Any, vector: NDArray) -> None:
-        """Copy `observation` into `vector`, or raise EnvironmentOutputError."""
-        for path, shape, indices, start, counts in self.fields:
+    def flatten(self, observation: Any) -> list[float]:
+        """Return the vector of `observation`, or raise EnvironmentOutputError."""
+        vector: list[float] = []
+        for path, shape, start, counts in self.fields:
             try:
                 value = observation
                 for key in path:
@@ -106,8 +104,7 @@ class ObservationAdapter:
                 value = np.asarray(value)
                 if value.shape != shape:
                     raise ValueError(f"expected shape {shape}, got {value.shape}")
-                vector[indices] = (value if start is None else value - start).ravel()
-                elements = vector[indices].tolist()
+                elements = (value if start is None else value - start).ravel().tolist()
                 if not math.hypot(*elements) < MAX_MAGNITUDE:
                     index = next((i for i, x in enumerate(elements) if not abs(x) < MAX_MAGNITUDE), 0)
                     raise ValueError(f"element {index} is {elements[index]}; expected a finite magnitude below {MAX_MAGNITUDE:g}")
@@ -116,3 +113,5 @@ class ObservationAdapter:
             except (LookupError, TypeError, ValueError) as error:
                 reason = f"missing key {error}" if isinstance(error, KeyError) else error
                 raise EnvironmentOutputError(f"Invalid {format_path('observation', path)}: {reason}") from None
+            vector += elements
+        return vector

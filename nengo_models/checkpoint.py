@@ -33,7 +33,7 @@ class Checkpoint:
     latest: Snapshot
     boundary: Snapshot
     history: Mapping[str, NDArray]
-    observation_origin: NDArray | None
+    observation_origin: list[float] | None
     timing: dict[str, float]
 
 
@@ -44,14 +44,13 @@ def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
         "spaces": checkpoint.spaces,
         "step_count": checkpoint.latest.step_count,
         "boundary_step_count": checkpoint.boundary.step_count,
+        "observation_origin": checkpoint.observation_origin,
         "timing": checkpoint.timing,
     }
     groups = {"state": checkpoint.latest.state, "history": checkpoint.history}
     if checkpoint.boundary.step_count != checkpoint.latest.step_count:
         groups["boundary"] = checkpoint.boundary.state
     arrays: dict[str, Any] = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
-    if checkpoint.observation_origin is not None:
-        arrays["observation_origin"] = checkpoint.observation_origin
     with open_atomic(path) as file:
         np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **arrays)
 
@@ -79,6 +78,6 @@ def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
         Snapshot(get_group("state"), metadata["step_count"]),
         Snapshot(get_group("boundary") or get_group("state"), metadata["boundary_step_count"]),
         get_group("history"),
-        arrays.get("observation_origin"),
+        metadata["observation_origin"],
         metadata["timing"],
     )

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import nengo
-import numpy as np
 from nengo.builder import Model
 from nengo.cache import NoDecoderCache
 from numpy.typing import NDArray
@@ -79,10 +78,10 @@ class Runner:
         """Return the action for one observation, without stepping the environment."""
         self.reset_transient_state(seed)
         self.driver.is_paused = True
-        self.driver.write_observation(observation)
+        self.driver.set_output(observation)
         self.simulator.run_until(None, self._period)
         action = self.simulator.read_signal(self.network.environment.get_action_signal(self.simulator.model))
-        return self.driver.actions.read(np.asarray(action, float))
+        return self.driver.actions.read(action.tolist())
 
     def compute_metrics(self) -> Mapping[str, float]:
         return self.network.compute_metrics(self.simulator.model, self.simulator.read_signal)

@@ -9,11 +9,11 @@ import jax
 from nengo_rl.backends.compiler.loop import LoopInput, LoopOutput, create_loop
 from nengo_rl.backends.compiler.program import Program
 
-# A time step takes microseconds, less than a transfer of work between threads.
+# A time step takes microseconds, less than a transfer of work between threads. Plain
+# reductions vectorize better than tree reductions.
 CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 
 

@@ -77,7 +77,6 @@ class Execution:
     def create_input(self, completed_steps: int, step_limit: int) -> LoopInput:
         """Return the arguments for up to `step_limit` steps, at most the plan's chunk size."""
         plan, tables, sample_rows = self.plan, [], []
-        self.host.start_chunk(completed_steps)
         for table in plan.tables:
             tables.append(np.zeros((plan.chunk_size, table.output.size), plan.program.dtype))
             tables[-1][:step_limit] = table.get_rows(completed_steps + 1, step_limit)
@@ -92,7 +91,9 @@ class Execution:
                 self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True
             inputs = self.create_input(completed_steps, step_limit)
             self._loop = self._loop or compile_loop(self.plan.program, self.device, inputs)
-            outputs = self._loop(inputs)
+            with self.host.serve_calls(completed_steps):
+                outputs = self._loop(inputs)
+                outputs.token.block_until_ready()
         self.state = list(outputs.state)
         return inputs, outputs
 

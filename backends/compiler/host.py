@@ -6,15 +6,20 @@ end the loop after the current time step.
 """
 
 import itertools
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from nengo.builder import Model, Operator, Signal
 from numpy.typing import NDArray
 
-_hosts: weakref.WeakValueDictionary[float, Any] = weakref.WeakValueDictionary()
+from nengo_rl.backends.python_step import SimPythonStep
+
+# Writes a group's outputs and the token to its second argument.
+type GroupFunction = Callable[[NDArray, NDArray], None]
+
+_running_hosts: dict[float, Any] = {}
 _tokens = itertools.count()
 
 
@@ -31,6 +36,16 @@ def pair_with_slices(signals: Sequence[Signal], values: Any) -> list[tuple[NDArr
     return [(values[s], slice(stop - s.size, stop)) for s, stop in zip(signals, stops, strict=True)]
 
 
+def create_direct_function(op: SimPythonStep, dt: float) -> GroupFunction:
+    step = op.create_step(0, dt)
+
+    def run_step(argument: NDArray, result: NDArray) -> None:
+        *inputs, token = argument.tolist()
+        result[:] = [*step(inputs), token]
+
+    return run_step
+
+
 class Host:
     """The step functions of one simulator's host groups.
 
@@ -39,48 +54,55 @@ class Host:
         should_stop: Evaluated after each call; true ends the loop after the time step.
     """
 
-    def __init__(
-        self, groups: Sequence[HostGroup], model: Model, values: Any, rng: np.random.RandomState
-    ) -> None:
+    def __init__(self, groups: Sequence[HostGroup], model: Model, values: Any, rng: np.random.RandomState) -> None:
         self.error: BaseException | None = None
-        self.should_stop: Callable[[], bool] = lambda: False
+        self.should_stop: Callable[[], Any] = bool
         self.token = float(next(_tokens) % 2**23 + 1)  # Exact in float32.
-        _hosts[self.token] = self
-        self._dt, self._step, self._time = model.dt, values[model.step], values[model.time]
         self._step_counts = [0] * len(groups)
-        self._groups = [
-            (
-                pair_with_slices(group.inputs, values),
-                [op.make_step(values, model.dt, rng) for op in group.operators],
-                pair_with_slices(group.outputs, values),
-            )
-            for group in groups
-        ]
+        self.functions = [self._create_function(index, group, model, values, rng) for index, group in enumerate(groups)]
 
-    def start_chunk(self, step_count: int) -> None:
+    def _create_function(self, group_index: int, group: HostGroup, model: Model, values: Any, rng: np.random.RandomState) -> GroupFunction:
+        first, dt = group.operators[0], model.dt
+        if isinstance(first, SimPythonStep) and group == ([first], first.reads, first.sets):
+            return create_direct_function(first, dt)
+        inputs, outputs = pair_with_slices(group.inputs, values), pair_with_slices(group.outputs, values)
+        step_functions = [op.make_step(values, dt, rng) for op in group.operators]
+        step_counts, step, time = self._step_counts, values[model.step], values[model.time]
+
+        def run_operators(argument: NDArray, result: NDArray) -> None:
+            step_count = step_counts[group_index] = step_counts[group_index] + 1
+            step[()], time[()] = step_count, step_count * dt
+            for array, index in inputs:
+                array[...] = argument[index] if array.ndim == 1 else argument[index].reshape(array.shape)
+            for step_function in step_functions:
+                step_function()
+            for array, index in outputs:
+                result[index] = array if array.ndim == 1 else array.reshape(-1)
+            result[-1] = argument[-1]
+
+        return run_operators
+
+    @contextmanager
+    def serve_calls(self, completed_steps: int) -> Iterator[None]:
+        """Accept calls for a chunk that follows `completed_steps` time steps."""
         self.error = None
-        self._step_counts = [step_count] * len(self._groups)
-
-    def run_group(self, group_index: int, argument: NDArray, result: NDArray, token: float) -> None:
-        if self.error is None:
-            try:
-                inputs, step_functions, outputs = self._groups[group_index]
-                step = self._step_counts[group_index] = self._step_counts[group_index] + 1
-                self._step[()], self._time[()] = step, step * self._dt
-                for array, index in inputs:
-                    array[...] = argument[index] if array.ndim == 1 else argument[index].reshape(array.shape)
-                for step_function in step_functions:
-                    step_function()
-                for array, index in outputs:
-                    result[index] = array if array.ndim == 1 else array.reshape(-1)
-                result[-1] = -self.token if self.should_stop() else token
-                return
-            except BaseException as error:  # The simulator raises it outside the loop.
-                self.error = error
-        result[:] = 0
-        result[-1] = -self.token
+        self._step_counts[:] = [completed_steps] * len(self._step_counts)
+        _running_hosts[self.token] = self
+        try:
+            yield
+        finally:
+            del _running_hosts[self.token]
 
 
 def call_host(group_index: int, argument: NDArray, result: NDArray) -> None:
-    token = argument.item(-1)
-    _hosts[abs(token)].run_group(group_index, argument, result, token)
+    host = _running_hosts[abs(argument.item(-1))]
+    if host.error is None:
+        try:
+            host.functions[group_index](argument, result)
+            if host.should_stop():
+                result[-1] = -host.token
+            return
+        except BaseException as error:  # The simulator raises it outside the loop.
+            host.error = error
+    result[:] = 0
+    result[-1] = -host.token

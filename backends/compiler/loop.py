@@ -1,5 +1,6 @@
 """The JAX loop that executes a Program."""
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
+from jax.experimental.xla_metadata import xla_metadata_call
 from numpy.typing import NDArray
 
 from nengo_rl.backends.compiler.host import call_host
-from nengo_rl.backends.compiler.program import HostInstruction, Program
+from nengo_rl.backends.compiler.program import HostInstruction, KernelInstruction, Program
 from nengo_rl.backends.compiler.reads import evaluate_read
 
 
@@ -37,7 +39,7 @@ class LoopOutput(NamedTuple):
     probe_buffers: list[Array]
 
 
-def run_host_instruction(instruction: HostInstruction, argument: Array, platform: str) -> Array:
+def run_host_instruction(instruction: HostInstruction, platform: str, argument: Array) -> Array:
     group_index, result_shape = instruction.group_index, (instruction.result_size + 1,)
     result_type = jax.ShapeDtypeStruct(result_shape, argument.dtype)
 
@@ -57,26 +59,31 @@ def run_host_instruction(instruction: HostInstruction, argument: Array, platform
     return jax.pure_callback(call_with_copies, result_type, argument, vmap_method="broadcast_all")
 
 
-def run_step(
-    program: Program, platform: str, state: list[Array], constants: list[Array], inputs: list[Array], token: Array
-) -> tuple[list[Array], Array, list[Array]]:
-    """Return the next state, the token and the probe values of one time step."""
-    indices = program.state + program.constants + program.tables
-    arrays = dict(zip(indices, [*state, *constants, *inputs], strict=True))
-    for instruction in program.instructions:
-        if isinstance(instruction, HostInstruction):
-            argument = jnp.append(evaluate_read(instruction.argument, arrays), token)
-            arrays[instruction.result] = run_host_instruction(instruction, argument, platform)
-            token = arrays[instruction.result][-1]
-            continue
+def run_kernels(instructions: Sequence[KernelInstruction], arrays: dict[int, Array]) -> dict[int, Array]:
+    """Return the results of `instructions`, by array index."""
+    results: dict[int, Array] = {}
+    sources = ChainMap(results, arrays)
+    for instruction in instructions:
         function = jax.vmap(instruction.function) if instruction.is_merged else instruction.function
-        results = function({name: evaluate_read(read, arrays) for name, read in instruction.arguments})
+        values = function({name: evaluate_read(read, sources) for name, read in instruction.arguments})
         for name, index in instruction.results:
             # Without the barrier, XLA recomputes a result in each of its consumers.
             is_inlined = instruction.function.is_inlined
-            arrays[index] = results[name] if is_inlined else jax.lax.optimization_barrier(results[name])
-    next_state = [evaluate_read(read, arrays) for read in program.next_state]
-    return next_state, token, [evaluate_read(probe.value, arrays) for probe in program.probes]
+            results[index] = values[name] if is_inlined else jax.lax.optimization_barrier(values[name])
+    return results
+
+
+def prepare_host_call(
+    kernels: Sequence[KernelInstruction], host: HostInstruction, arrays: dict[int, Array], token: Array
+) -> tuple[dict[int, Array], Array]:
+    results = run_kernels(kernels, arrays)
+    return results, jnp.append(evaluate_read(host.argument, arrays | results), token)
+
+
+def finish_step(program: Program, kernels: Sequence[KernelInstruction], arrays: dict[int, Array]) -> tuple[list[Array], list[Array]]:
+    """Return the next state and the probe values."""
+    arrays = arrays | run_kernels(kernels, arrays)
+    return [evaluate_read(read, arrays) for read in program.next_state], [evaluate_read(probe.value, arrays) for probe in program.probes]
 
 
 def write_sample(buffer: Array, value: Array, row: Array, is_subsampled: bool) -> Array:
@@ -89,35 +96,61 @@ def write_sample(buffer: Array, value: Array, row: Array, is_subsampled: bool) -
     return write_row(0, buffer)
 
 
+def compile_as_unit(function: Callable[..., Any], platform: str) -> Callable[..., Any]:
+    """Have XLA's CPU backend emit `function` as one native routine instead of one per operation.
+
+    Scheduling single operations costs more than most of them do, and it moves the loop, with its
+    host calls, to a worker thread. XLA ignores the request if it cannot honor it.
+    """
+    if platform != "cpu":
+        return function
+    return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
+
+
+def run_iteration(program: Program, platform: str, inputs: LoopInput, carry: LoopOutput) -> LoopOutput:
+    """Run one time step: the kernels before each host call, that call, and then the remainder."""
+    index, token = carry.step_count, carry.token
+    map_batch: Callable[..., Any] = jax.vmap if token.ndim else lambda function: function
+    table_rows = [table[..., index, :] for table in inputs.tables]
+    arrays = dict(zip(program.state + program.constants + program.tables, [*carry.state, *inputs.constants, *table_rows], strict=True))
+    kernels: list[KernelInstruction] = []
+    for instruction in program.instructions:
+        if isinstance(instruction, KernelInstruction):
+            kernels.append(instruction)
+            continue
+        results, argument = compile_as_unit(map_batch(partial(prepare_host_call, kernels, instruction)), platform)(arrays, token)
+        output = map_batch(partial(run_host_instruction, instruction, platform))(argument)
+        arrays, token, kernels = arrays | results | {instruction.result: output}, output[..., -1], []
+
+    def complete_iteration(carry: LoopOutput) -> LoopOutput:
+        state, values = map_batch(partial(finish_step, program, kernels))(arrays | dict(zip(program.state, carry.state, strict=True)))
+        buffers = [
+            write_sample(buffer, value, rows[index], probe.is_subsampled)
+            for buffer, value, rows, probe in zip(carry.probe_buffers, values, inputs.sample_rows, program.probes, strict=True)
+        ]
+        return LoopOutput(carry.step_count + 1, state, token, buffers)
+
+    if platform != "cpu" or len(kernels) == len(program.instructions):
+        return complete_iteration(carry)
+    # A loop of one iteration keeps the copies that in-place updates need inside the unit.
+    run_once = partial(jax.lax.while_loop, lambda carry: carry.step_count == index, complete_iteration)
+    return compile_as_unit(run_once, platform)(carry)
+
+
 def create_loop(program: Program, platform: str) -> Callable[[LoopInput], LoopOutput]:
     """Return the function that runs up to `step_limit` steps, until a token becomes negative."""
 
     def run_chunk(inputs: LoopInput) -> LoopOutput:
-        batch_shape = inputs.token.shape
-        step_function = partial(run_step, program, platform)
-        advance = jax.vmap(step_function) if batch_shape else step_function
-
-        def run_iteration(carry: LoopOutput) -> LoopOutput:
-            index = carry.step_count
-            table_rows = [table[..., index, :] for table in inputs.tables]
-            state, token, values = advance(carry.state, list(inputs.constants), table_rows, carry.token)
-            buffers = [
-                write_sample(buffer, value, rows[index], probe.is_subsampled)
-                for buffer, value, rows, probe in zip(
-                    carry.probe_buffers, values, inputs.sample_rows, program.probes, strict=True
-                )
-            ]
-            return LoopOutput(index + 1, state, token, buffers)
-
         buffers = [
-            jnp.zeros((*batch_shape, probe.row_count, *probe.value.shape), program.dtype)
-            for probe in program.probes
+            jnp.zeros((*inputs.token.shape, probe.row_count, *probe.value.shape), program.dtype) for probe in program.probes
         ]
+        # GPUs default to fewer mantissa bits; on a CPU the setting selects a slow code path.
         with jax.default_matmul_precision(None if platform == "cpu" else "highest"):
             return jax.lax.while_loop(
                 lambda carry: (carry.step_count < inputs.step_limit) & jnp.all(carry.token > 0),
-                run_iteration,
+                partial(run_iteration, program, platform, inputs),
                 LoopOutput(jnp.int32(0), list(inputs.state), inputs.token, buffers),
             )
 
-    return run_chunk
+    has_host_calls = any(isinstance(instruction, HostInstruction) for instruction in program.instructions)
+    return run_chunk if has_host_calls else compile_as_unit(run_chunk, platform)
