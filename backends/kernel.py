@@ -79,13 +79,11 @@ class BoundKernel:
             arguments.pop("step", None)
         if self.period == 1:
             return self._compute_results(arguments)
-        previous = {
-            name: arguments.pop(f"held_{name}") if f"held_{name}" in arguments else arguments[name]
-            for name, _, _ in self.result_types
-        }
-        return jax.lax.cond(
-            (step - 1) % self.period == self.phase_step, lambda: self._compute_results(arguments), lambda: previous
-        )
+        held = {name: arguments.pop(f"held_{name}") for name, _, _ in self.result_types if f"held_{name}" in arguments}
+        previous = {name: (arguments | held)[name] for name, _, _ in self.result_types}
+        is_due = (step - 1) % self.period == self.phase_step
+        results = jax.lax.cond(is_due, lambda: self._compute_results(arguments), lambda: previous)
+        return results | {f"held_{name}": results[name] for name in held}
 
     def _compute_results(self, arguments: Arrays) -> Arrays:
         results = self.kernel(**arguments, **dict(self.options))
@@ -146,7 +144,13 @@ class SimKernel(Operator):
         self.error_message = error_message
         if error_message is not None:
             state |= create_state(error_flag=0)
-        self.results = sets | incs | updates | state
+        results = sets | incs | updates | state
+        result_types = tuple(
+            (name, signal.shape, np.int32 if signal.dtype.kind in "iu" else float) for name, signal in results.items()
+        )
+        if period > 1:
+            state |= create_state(**{f"held_{name}": signal.initial_value for name, signal in (sets | updates).items()})
+        self.results = results | state
         if seed is not None or period > 1 or "step" in get_parameter_names(kernel):
             if model is None:
                 raise BuildError(f"Kernel {self.tag} needs the step counter; pass model")
@@ -154,14 +158,8 @@ class SimKernel(Operator):
         if seed is not None:
             state["seed"] = create_signal(seed, "seed")
         self.arguments = reads | state
-        if period > 1:
-            self.arguments |= {f"held_{name}": signal for name, signal in (sets | updates).items()}
         self.increment_names = frozenset(incs)
         self.linear_in = linear_in
-        result_types = tuple(
-            (name, signal.shape, np.int32 if signal.dtype.kind in "iu" else float)
-            for name, signal in self.results.items()
-        )
         self.function = BoundKernel(
             kernel, tuple((options or {}).items()), result_types, period, get_phase_step(phase, period), is_inlined
         )

@@ -71,7 +71,7 @@ class Encoder(nengo.Network):
         *,
         symbol_counts: Sequence[int] = (),
         neuron_count: int = 4000,
-        sparsity: float = 0.2,
+        sparsity: float = 0.1,
         max_rate: float = 300.0,
         neuron_type: nengo.neurons.NeuronType | None = None,
         observation_scale: ArrayLike | None = None,

@@ -66,7 +66,8 @@ class GridCellEncoder(PhaseEncoder):
 
     Args:
         cells_per_module: Number of cells that share wave vectors and differ in preferred phase.
-        length_scale: Inverse of the median frequency scale, in scale units per radian.
+        length_scale: Inverse of the median frequency scale, in scale units per radian. The
+            default is 2.5 for four dimensions, and grows with their number.
         scale_range: Factor by which a module's frequency scale can differ from the median.
     """
 
@@ -77,8 +78,8 @@ class GridCellEncoder(PhaseEncoder):
         dimensions: int,
         *,
         cells_per_module: int = 40,
-        length_scale: float = 3.0,
-        scale_range: float = 2.7,
+        length_scale: float | None = None,
+        scale_range: float = 5.0,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)

@@ -10,7 +10,6 @@ from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_MATRIX_SIZE, Encoder, check_limit
 
 MAX_BOUND_SYMBOLS = 4
-MAX_EFFECTIVE_DIMENSIONS = 8
 
 
 def compute_phases(x: Array, frequencies: Array, symbol_phases: Array, symbol_offsets: Array) -> Arrays:
@@ -26,15 +25,18 @@ def compute_pointer(x: Array, size: int) -> Arrays:
     return {"output": jnp.fft.irfft(jnp.exp(1j * phases), size)}
 
 
-def sample_scales(rng: np.random.RandomState, count: int, dimensions: int, length_scale: float, scale_range: float) -> NDArray:
-    """Return log-uniform frequency scales within a factor of `scale_range` of 1 / length_scale.
+def get_default_length_scale(dimensions: int) -> float:
+    """Few dimensions leave neurons for a fine code; many need a coarse one to generalize."""
+    ratio = max(dimensions, 1) / 4
+    return 2.5 * min(ratio, ratio**0.5)
 
-    Above MAX_EFFECTIVE_DIMENSIONS they shrink, so that typical observations stay similar.
-    """
+
+def sample_scales(rng: np.random.RandomState, count: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+    """Return log-uniform frequency scales within a factor of `scale_range` of 1 / length_scale."""
+    length_scale = get_default_length_scale(dimensions) if length_scale is None else length_scale
     if not (0 < length_scale < np.inf and 1 <= scale_range < np.inf):
         raise ValueError(f"Expected length_scale > 0 and scale_range >= 1, got {length_scale} and {scale_range}")
-    shrinkage = np.sqrt(max(1, dimensions / MAX_EFFECTIVE_DIMENSIONS))
-    return scale_range ** rng.uniform(-1, 1, count) / (length_scale * shrinkage)
+    return scale_range ** rng.uniform(-1, 1, count) / length_scale
 
 
 class PhaseEncoder(Encoder):

@@ -28,7 +28,8 @@ class SSPEncoder(PhaseEncoder):
 
     Args:
         pointer_size: Dimensionality of the semantic pointer.
-        length_scale: Inverse of the median frequency scale, in scale units per radian.
+        length_scale: Inverse of the median frequency scale, in scale units per radian. The
+            default is 2.5 for four dimensions, and grows with their number.
         scale_range: Factor by which a wave's frequency scale can differ from the median.
     """
 
@@ -39,8 +40,8 @@ class SSPEncoder(PhaseEncoder):
         dimensions: int,
         *,
         pointer_size: int = 512,
-        length_scale: float = 3.0,
-        scale_range: float = 2.7,
+        length_scale: float | None = None,
+        scale_range: float = 5.0,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)

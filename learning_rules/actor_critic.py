@@ -23,7 +23,8 @@ from nengo_rl.backends.windows import build_window_mean
 
 HEADER_SIZE = 3
 MIN_MEAN_RATE_WEIGHT = 1e-4
-MIN_ERROR_SCALE_WEIGHT = 1e-3
+MIN_ERROR_SCALE_WEIGHT = 1 / 200
+MAX_NORMALIZED_ERROR = 2.5
 
 
 class ActorCriticRule(LearningRuleType):
@@ -85,12 +86,12 @@ class TraceActorCritic(ActorCriticRule):
     def __init__(
         self,
         preference_count: int,
-        critic_rate: float = 0.1,
-        actor_rate: float = 0.07,
+        critic_rate: float = 0.4,
+        actor_rate: float = 0.2,
         discount: float = 0.99,
-        critic_trace_decay: float = 0.9,
-        actor_trace_decay: float = 0.9,
-        centering: float = 0.8,
+        critic_trace_decay: float = 0.85,
+        actor_trace_decay: float = 0.65,
+        centering: float = 0.45,
         step_duration: float = 0.05,
     ) -> None:
         super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
@@ -144,7 +145,7 @@ def update_trace_weights(
 
     critic:  w += alpha ((delta + dV) z - dV a_previous), dV: the last update's change in value
              z = gamma lambda z + (1 - alpha gamma lambda z.a) a    (van Seijen et al., 2016)
-    actor:   theta += beta (delta / rms(delta) e + regularizer a^T)
+    actor:   theta += beta (clip(delta / rms(delta)) e + regularizer a^T)
              e = gamma lambda e + (choice - expectation) a^T
     """
     stale_error, is_transition, scale, choice, expectation, regularizer = split_input(x)
@@ -154,7 +155,7 @@ def update_trace_weights(
 
     weight = is_learning * jnp.maximum(1 / (update_count + 1), MIN_ERROR_SCALE_WEIGHT)
     error_scale = jnp.hypot(jnp.sqrt(1 - weight) * error_scale, jnp.sqrt(weight) * error)
-    normalized_error = error / jnp.maximum(error_scale, 1e-30)
+    normalized_error = jnp.clip(error / jnp.maximum(error_scale, 1e-36), -MAX_NORMALIZED_ERROR, MAX_NORMALIZED_ERROR)
     mean_weight = is_learning * jnp.maximum(1 / (update_count + 100), MIN_MEAN_RATE_WEIGHT)
 
     critic_change = critic_rate * (stale_error * critic_trace - value_change * previous_activity)

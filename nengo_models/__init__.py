@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nengo_rl.backends import KernelRuleType as KernelRuleType
     from nengo_rl.backends import SimKernel as SimKernel
     from nengo_rl.backends import Simulator as Simulator
+    from nengo_rl.backends.dl import import_nengo_dl as import_nengo_dl
     from nengo_rl.config import ActorCriticConfig as ActorCriticConfig
     from nengo_rl.encoders import GridCellEncoder as GridCellEncoder
     from nengo_rl.encoders import OneHotEncoder as OneHotEncoder
@@ -36,6 +37,7 @@ _EXPORTS = {
     "actor_critic": ("ActorCritic",),
     "agent": ("Agent",),
     "backends": ("ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
+    "backends.dl": ("import_nengo_dl",),
     "config": ("ActorCriticConfig", "STQNConfig"),
     "encoders": ("GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"),
     "envs.network": ("GymnasiumNetwork",),
@@ -43,7 +45,7 @@ _EXPORTS = {
     "stqn": ("STQN", "PlaceCells", "QSwitchEnsemble", "ThetaPrecession"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = list(_MODULES)
+__all__ = [name for name in _MODULES if name != "import_nengo_dl"]  # That one imports TensorFlow.
 
 
 def __getattr__(name: str) -> Any:

@@ -57,7 +57,7 @@ class ActorCritic(nengo.Network):
         action_space: gym.Space,
         *,
         rule: type[ThesisActorCritic | TraceActorCritic] = TraceActorCritic,
-        entropy_weight: float = 0.01,
+        entropy_weight: float = 0.03,
         bound_weight: float = 0.1,
         is_deterministic: bool = False,
         learning_scale: float = 1.0,

@@ -87,7 +87,7 @@ class ActorCriticConfig(RunConfig):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
-        "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35},
+        "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35, "length_scale": 3.0, "scale_range": 2.7},
     }
 
     model: Literal["actor-critic"] = declare_setting("actor-critic", "actor-critic or stqn.")
@@ -96,10 +96,10 @@ class ActorCriticConfig(RunConfig):
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
     )
     neuron_count: int = declare_setting(4000, "Neurons in the encoder; one-hot has one per state instead.", ge=1, le=1_000_000)
-    sparsity: float = declare_setting(0.2, "Fraction of the neurons that an observation activates.", gt=0, lt=1)
+    sparsity: float = declare_setting(0.1, "Fraction of the neurons that an observation activates.", gt=0, lt=1)
     max_rate: float = declare_setting(300.0, "Firing rate at the largest drive, in Hz.", gt=0, lt=500)
-    length_scale: float = declare_setting(3.0, "Inverse median frequency of grid and ssp, in scale units per radian.", gt=0)
-    scale_range: float = declare_setting(2.7, "Factor by which a frequency scale can differ from the median.", ge=1)
+    length_scale: float | None = declare_setting(None, "Inverse median frequency of grid and ssp, in scale units per radian; by default from the dimension count.", gt=0)
+    scale_range: float = declare_setting(5.0, "Factor by which a frequency scale can differ from the median.", ge=1)
     cells_per_module: int = declare_setting(40, "Grid cells that share one scale and orientation.", ge=1)
     pointer_size: int = declare_setting(512, "Dimensionality of the ssp encoder's semantic pointer.", ge=3)
     bin_count: int = declare_setting(6, "Bins per continuous variable of the one-hot encoder.", ge=1)
@@ -108,13 +108,13 @@ class ActorCriticConfig(RunConfig):
     )
     calibration_steps: int = declare_setting(2000, "Observations over which the scale units are estimated.", ge=2, le=10**9)
     rule: Literal["trace", "thesis"] = declare_setting("trace", "Learning rule: trace or thesis.")
-    critic_rate: float = declare_setting(0.1, "Step size of the value; 1 cancels a TD(0) error in one update.", ge=0)
-    actor_rate: float = declare_setting(0.07, "Step size of the action preferences.", ge=0)
+    critic_rate: float = declare_setting(0.4, "Step size of the value; 1 cancels a TD(0) error in one update.", ge=0)
+    actor_rate: float = declare_setting(0.2, "Step size of the action preferences.", ge=0)
     discount: float = declare_setting(0.99, "Discount factor per environment step.", ge=0, le=1)
-    critic_trace_decay: float = declare_setting(0.9, "The critic's lambda; 0 gives TD(0). Trace rule.", ge=0, le=1)
-    actor_trace_decay: float = declare_setting(0.9, "The actor's lambda. Trace rule.", ge=0, le=1)
-    centering: float = declare_setting(0.8, "Fraction of a neuron's mean rate that is subtracted. Trace rule.", ge=0, le=1)
-    entropy_weight: float = declare_setting(0.01, "Weight of a discrete policy's entropy bonus. Trace rule.", ge=0)
+    critic_trace_decay: float = declare_setting(0.85, "The critic's lambda; 0 gives TD(0). Trace rule.", ge=0, le=1)
+    actor_trace_decay: float = declare_setting(0.65, "The actor's lambda. Trace rule.", ge=0, le=1)
+    centering: float = declare_setting(0.45, "Fraction of a neuron's mean rate that is subtracted. Trace rule.", ge=0, le=1)
+    entropy_weight: float = declare_setting(0.03, "Weight of a discrete policy's entropy bonus. Trace rule.", ge=0)
     bound_weight: float = declare_setting(0.1, "Weight of the penalty on a Gaussian mean outside the bounds.", ge=0)
 
     @property

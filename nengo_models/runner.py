@@ -1,5 +1,6 @@
 """Episode-wise simulation of an AgentNetwork on any of the three simulators."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ def create_simulator(network: nengo.Network, config: RunConfig) -> Any:
     if config.backend == "nengo-dl":
         from nengo_rl.backends.dl import DLSimulator
 
-        return DLSimulator(network, dt=dt, progress_bar=False)
+        return DLSimulator(network, dt)
     model = Model(dt=dt, decoder_cache=NoDecoderCache())  # These networks solve no decoders.
     if config.backend == "nengo":
         return ReferenceSimulator(network, model=model, progress_bar=False, optimize=False)
@@ -37,6 +38,7 @@ class Runner:
 
     def __init__(self, network: AgentNetwork, config: RunConfig) -> None:
         self.network, self.simulator = network, create_simulator(network, config)
+        weakref.finalize(self, self.simulator.close)
         self.driver = network.environment.driver
         self.driver.is_episodic = True
         model = self.simulator.model

@@ -1,0 +1,33 @@
+"""Import of NengoDL 3.6, which was written for TensorFlow 2.11, on current TensorFlow."""
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+
+from nengo_rl.backends.extras import require_extra
+
+# NengoDL imports these Keras 2 internals, which have moved to the tf-keras package.
+MOVED_MODULES = {"keras.engine.functional": "tf_keras.src.engine.functional", "keras.layers": "tf_keras.src.layers"}
+
+
+def load_nengo_dl() -> ModuleType:
+    if "nengo_dl" in sys.modules:
+        return sys.modules["nengo_dl"]
+    require_extra("nengo_dl", "dl")
+    # NengoDL subclasses tf.keras classes and needs Keras 2; TensorFlow reads this on import.
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    if not import_module("tensorflow").keras.Model.__module__.startswith("tf_keras"):
+        raise ImportError("TensorFlow was imported with Keras 3; call nengo_rl.import_nengo_dl() before importing it")
+    # A failed import, such as Nengo GUI's search for backends, leaves submodules without a parent.
+    for name in [name for name in sys.modules if name.startswith("nengo_dl.")]:
+        del sys.modules[name]
+    # The aliases last for this import only, so that Keras 3 stays usable.
+    displaced = {name: sys.modules.pop(name) for name in MOVED_MODULES if name in sys.modules}
+    sys.modules.update({name: import_module(target) for name, target in MOVED_MODULES.items()})
+    try:
+        return import_module("nengo_dl")
+    finally:
+        for name in MOVED_MODULES:
+            del sys.modules[name]
+        sys.modules.update(displaced)
