@@ -18,7 +18,7 @@ else:
 
 
 def train_agent(
-    env_id: Positional[str | None] = None,
+    env_id: Annotated[Positional[str | None], tyro.conf.arg(metavar="ENV_ID")] = None,
     *,
     config: Path | None = None,
     output_directory: Path | None = None,
@@ -62,7 +62,28 @@ def evaluate_agent(
     execute_evaluate(directory, episodes, video, deterministic, seed, backend)
 
 
-COMMANDS: dict[str, Any] = {"train": train_agent, "evaluate": evaluate_agent}
+def open_gui(
+    source: Annotated[Positional[str], tyro.conf.arg(metavar="ENV_ID|RUN_DIRECTORY")],
+    *,
+    script: Path | None = None,
+    port: int = 0,
+    no_browser: bool = False,
+    settings: Settings,
+) -> None:
+    """Open a new or trained model in Nengo GUI.
+
+    Args:
+        source: Gymnasium id, or the run directory of a trained agent.
+        script: New file that keeps the script and its layout; by default they are temporary.
+        port: Port on 127.0.0.1; 0 selects a free one.
+        no_browser: Print the address without opening it.
+    """
+    from nengo_rl.benchmarks.gui_command import execute_gui
+
+    execute_gui(source, get_overrides(settings), script, port, not no_browser)
+
+
+COMMANDS: dict[str, Any] = {"train": train_agent, "evaluate": evaluate_agent, "gui": open_gui}
 
 
 def is_user_error(error: Exception) -> bool:

@@ -1,9 +1,8 @@
 """What every encoder shares: its input, observation scaling and neural population."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
-import jax.numpy as jnp
 import nengo
 import numpy as np
 from nengo.builder import Model, Signal
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nengo_rl.backends import ExactLIF, KernelProcess
 from nengo_rl.backends.kernel import MAX_SEED
 from nengo_rl.backends.seeds import resolve_seed
-from nengo_rl.encoders.scaling import PERSISTENT_STATE, compute_score, create_scaler
+from nengo_rl.encoders.scaling import PERSISTENT_STATE, create_scaler
 
 MAX_NEURON_COUNT = 1_000_000
 MAX_MATRIX_SIZE = 50_000_000  # Elements in any one matrix of an encoder.
@@ -146,17 +145,6 @@ class Encoder(nengo.Network):
         """Return the signals that a checkpoint stores, by name."""
         names = PERSISTENT_STATE if self.dimensions else ()
         return {f"observation_{name}": model.sig[self._scaler][name] for name in names}
-
-    def scale_observations(self, observations: ArrayLike, state: Mapping[str, ArrayLike] | None = None) -> NDArray:
-        """Return the values of `scaled` for rows of `input`, under the calibration in `state`."""
-        rows = np.array(observations, float, ndmin=2)
-        if self.dimensions:
-            mean, scale = (
-                jnp.asarray(state[f"observation_{name}"] if state else self._scaler.state[name])
-                for name in ("mean", "scale")
-            )
-            rows[:, : self.dimensions] = compute_score(jnp.asarray(rows[:, : self.dimensions]), mean, scale)
-        return rows
 
     def compute_rates(self, scaled: ArrayLike) -> NDArray:
         """Return the steady firing rates in Hz, one row per row of scaled observations."""

@@ -1,0 +1,76 @@
+"""Evaluation of encoders and agents on a two-dimensional slice of the observation space."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import scipy.special
+from numpy.typing import NDArray
+
+from nengo_rl.agent import Agent
+from nengo_rl.encoders import Encoder
+from nengo_rl.learning_rules import TraceActorCritic
+from nengo_rl.learning_rules.actor_critic import normalize_rates
+from nengo_rl.models import ActorCriticNetwork
+
+
+class Slice(NamedTuple):
+    """Scaled observations on a grid, (y, x, variables), and the coordinates of the two axes."""
+
+    points: NDArray
+    x: NDArray
+    y: NDArray
+
+    @property
+    def rows(self) -> NDArray:
+        return self.points.reshape(-1, self.points.shape[-1])
+
+    def reshape_values(self, values: NDArray) -> NDArray:
+        return values.reshape(*self.points.shape[:2], *values.shape[1:])
+
+
+def create_slice(encoder: Encoder, variables: tuple[int, int], extent: float, resolution: int) -> Slice:
+    """Vary two input variables: a continuous one within +-`extent` scale units, a symbol over its values.
+
+    The others are 0. With a single variable, the slice has one row.
+    """
+    if encoder.input_size > 1 and not (variables[0] != variables[1] and all(0 <= i < encoder.input_size for i in variables)):
+        raise ValueError(f"variables must be two different indices below {encoder.input_size}, got {variables}")
+
+    def create_axis(index: int) -> NDArray:
+        if index >= encoder.input_size:
+            return np.zeros(1)
+        if index < encoder.dimensions:
+            return np.linspace(-extent, extent, resolution)
+        return np.arange(min(encoder.symbol_counts[index - encoder.dimensions], resolution))
+
+    x, y = map(create_axis, variables)
+    points = np.zeros((len(y), len(x), encoder.input_size + 1))
+    points[..., variables[0]], points[..., variables[1]] = x, y[:, None]
+    return Slice(points[..., :-1], x, y)
+
+
+def get_actor_critic_network(agent: Agent) -> ActorCriticNetwork:
+    if not isinstance(agent.network, ActorCriticNetwork):
+        raise TypeError(f"Value and policy maps need the actor-critic model, got {agent.config.model!r}")
+    return agent.network
+
+
+def compute_readout(agent: Agent, rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the value and the policy for scaled observations, from steady firing rates.
+
+    The policy is that of the first action variable: its probabilities, or its Gaussian's mean.
+    """
+    network = get_actor_critic_network(agent)
+    activity, rule_type = network.encoder.compute_rates(rows), network.actor_critic.rule_type
+    if isinstance(rule_type, TraceActorCritic):
+        activity = jax.vmap(normalize_rates, (0, None, None))(activity, agent.state["mean_rates"], rule_type.centering)["activity"]
+    readout, counts = np.asarray(activity) @ agent.state["weights"].T, network.environment.driver.actions.counts
+    return readout[:, 0], scipy.special.softmax(readout[:, 1 : 1 + counts[0]], axis=1) if counts else readout[:, 1:2].clip(-1, 1)
+
+
+def convert_to_observation_units(agent: Agent, index: int, scaled: NDArray) -> NDArray:
+    environment = agent.network.environment
+    if index >= environment.dimensions or environment.driver.origin is None:
+        return scaled
+    return environment.driver.origin[index] + agent.state["observation_mean"][index] + agent.state["observation_scale"][index] * scaled

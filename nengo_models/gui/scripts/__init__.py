@@ -1,0 +1,1 @@
+"""Scripts for Nengo GUI, each with its layout in a .cfg file."""
