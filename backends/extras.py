@@ -9,10 +9,10 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
-def require_extra(module_name: str, extra: str) -> None:
+def require_extra(module_name: str, extra: str, option: str = "--extra") -> None:
     if find_spec(module_name) is None:
         raise MissingExtraError(
-            f"{module_name} is not installed; install the extra {extra!r} with 'uv sync --extra {extra}'"
+            f"{module_name} is not installed; install the {option[2:]} {extra!r} with 'uv sync {option} {extra}'"
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,16 @@ from tyro.conf import Positional
 
 from nengo_rl.benchmarks.flags import create_settings_type, get_overrides
 
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    workers: int | None = None
+    """Number of local worker processes; by default one per core."""
+    scheduler: str | None = None
+    """Address of a Dask scheduler to use instead of local processes."""
+
+
+Cluster = Annotated[ClusterOptions, tyro.conf.arg(name="")]
 if TYPE_CHECKING:
     Settings = Any
 else:
@@ -83,7 +94,33 @@ def open_gui(
     execute_gui(source, get_overrides(settings), script, port, not no_browser)
 
 
-COMMANDS: dict[str, Any] = {"train": train_agent, "evaluate": evaluate_agent, "gui": open_gui}
+def run_experiment(
+    experiment: Annotated[Positional[Path], tyro.conf.arg(metavar="EXPERIMENT.toml")],
+    *,
+    output_directory: Path | None = None,
+    cluster: Cluster,
+) -> None:
+    """Run every combination in an experiment file, skipping finished runs.
+
+    Args:
+        experiment: TOML file of environments, models, encoders, overrides and seeds.
+        output_directory: By default runs/ and the file's name.
+    """
+    from nengo_rl.benchmarks.benchmark import run_benchmark
+    from nengo_rl.benchmarks.experiment import expand_experiment
+    from nengo_rl.config_files import read_toml
+
+    directory = output_directory or Path("runs", experiment.stem)
+    run_benchmark(expand_experiment(read_toml(experiment)), directory, cluster.scheduler, cluster.workers)
+    print(f"Results are in {directory}")
+
+
+COMMANDS: dict[str, Any] = {
+    "train": train_agent,
+    "evaluate": evaluate_agent,
+    "gui": open_gui,
+    "benchmark": run_experiment,
+}
 
 
 def is_user_error(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """`nengo-rl evaluate`."""
 
 import json
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import gymnasium as gym
 import imageio.v2 as imageio
 
 from nengo_rl.agent import Agent
+from nengo_rl.summary import summarize_evaluation
 
 
 class FirstEpisodeRecorder(gym.Wrapper):
@@ -36,6 +38,8 @@ def create_recorded_environment(agent: Agent, path: Path, stack: ExitStack) -> g
         raise ValueError(f"--video must be an .mp4 file in an existing directory, got {path}")
     if "rgb_array" not in agent.env.metadata.get("render_modes", ()):
         raise ValueError(f"--video needs the render mode 'rgb_array', which {agent.config.env_id} does not have")
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Rendering needs no display.
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")  # Avoids fork, which JAX warns about.
     env = stack.enter_context(agent.create_environment(render_mode="rgb_array"))
     writer = imageio.get_writer(path, fps=env.metadata.get("render_fps", 30), macro_block_size=2)
     return FirstEpisodeRecorder(env, stack.enter_context(writer))
@@ -46,6 +50,4 @@ def execute_evaluate(path: Path, episode_count: int, video: Path | None, determi
         agent = stack.enter_context(Agent.load(path, backend=backend))
         env = create_recorded_environment(agent, video, stack) if video else None
         history = agent.run_evaluation(episode_count, deterministic=deterministic, seed=seed, env=env)
-    returns = history.returns
-    result = {"episodes": len(returns), "mean_return": returns.mean(), "standard_deviation": returns.std()}
-    print(json.dumps(result | agent.network.summarize_metrics(history.columns) | {"returns": returns.tolist()}))
+    print(json.dumps(summarize_evaluation(history)))

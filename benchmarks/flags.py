@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_origin
 import tyro
 from pydantic.fields import FieldInfo
 
-from nengo_rl.config import CONFIG_TYPES
+from nengo_rl.config import CONFIG_TYPES, RunConfig
 
 LIST_FLAGS = {"env_kwargs": ("KEY=VALUE", str), "wrappers": ("MODULE:CLASS", str), "observation_scale": ("FLOAT", float)}
 
@@ -27,11 +27,10 @@ def create_flag(name: str, field: FieldInfo, prefix: str) -> tuple[str, Any, Any
 def create_settings_type() -> type:
     """Return a dataclass with one optional flag per setting of any model."""
     flags = {}
-    for model, config_type in CONFIG_TYPES.items():
+    for model, config_type in {"": RunConfig, **CONFIG_TYPES}.items():
         for name, field in config_type.model_fields.items():
-            is_shared = all(name in other.model_fields for other in CONFIG_TYPES.values())
             if name != "env_id" and name not in flags:
-                flags[name] = create_flag(name, field, "" if is_shared else f"[{model}] ")
+                flags[name] = create_flag(name, field, f"[{model}] " if model else "")
     return dataclasses.make_dataclass("Settings", list(flags.values()), frozen=True)
 
 

@@ -1,14 +1,12 @@
 """`nengo-rl train`."""
 
 import itertools
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
+from nengo_rl.benchmarks.experiment import create_file_name
+from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.config import RunConfig
 from nengo_rl.config_files import create_config, read_settings
 from nengo_rl.run_directory import RunDirectory
@@ -16,7 +14,7 @@ from nengo_rl.run_directory import RunDirectory
 
 def get_default_directory(config: RunConfig, resume: bool) -> Path:
     """Return the first unused runs/ENV-seedN[-K], or for `resume` the last used one."""
-    name = f"{re.sub(r'[^\w.-]', '_', config.env_id or '')}-seed{config.seed}"
+    name = f"{create_file_name(config.env_id or '')}-seed{config.seed}"
     paths = (Path("runs") / (f"{name}-{index}" if index > 1 else name) for index in itertools.count(1))
     previous = path = next(paths)
     while path.exists():
@@ -51,9 +49,7 @@ def execute_train(config_path: Path | None, overrides: dict[str, Any], path: Pat
     config, directory = resolve_run(config_path, overrides, path, resume)
     from nengo_rl.benchmarks.training import run_training
 
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as progress:
+    with create_progress_bar(auto_refresh=False) as progress:
         task = progress.add_task("Compiling", total=config.max_steps)
 
         def show_progress(agent: Any) -> None:

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from nengo_rl.agent import Agent
-from nengo_rl.backends.extras import import_extra
+from nengo_rl.agent import Agent, get_reward_threshold
+from nengo_rl.backends.extras import import_extra, require_extra
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.checkpoint import read_checkpoint
-from nengo_rl.config import RunConfig
+from nengo_rl.config import PeerConfig, RunConfig
 from nengo_rl.config_files import create_config, format_config
+from nengo_rl.envs.factory import create_environment
 from nengo_rl.files import open_atomic, write_atomic
 from nengo_rl.history import Episode
+from nengo_rl.models import NETWORK_TYPES, create_network
 from nengo_rl.run_directory import RunDirectory
-from nengo_rl.summary import create_summary
+from nengo_rl.summary import create_summary, summarize_evaluation
 
 # The settings that do not affect what was learned so far.
 RESUMABLE_SETTINGS = frozenset(
@@ -23,9 +25,30 @@ RESUMABLE_SETTINGS = frozenset(
 )
 
 
+def create_agent(config: RunConfig) -> Any:
+    """Return an Agent, or a peer with the same training interface."""
+    if isinstance(config, PeerConfig):
+        from nengo_rl.benchmarks.baselines.peers import PeerAgent
+
+        return PeerAgent(config)
+    return Agent(config=config)
+
+
+def check_config(config: RunConfig) -> None:
+    """Raise the error that constructing the environment or a Nengo model would, without running it."""
+    with create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs) as env:
+        get_reward_threshold(config, env)
+        if config.model in NETWORK_TYPES:
+            create_network(env, config)
+    if isinstance(config, PeerConfig):
+        require_extra("sb3_contrib", "peers", option="--group")
+    elif config.model == "art-critic" or config.backend == "nengo-dl":
+        require_extra("nengo_dl", "dl")
+
+
 def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
     if not directory.checkpoint.exists():  # The run ended before its first checkpoint.
-        return Agent(config=config)
+        return create_agent(config)
     stored = create_config(read_checkpoint(directory.checkpoint).config).model_dump(mode="json")
     for name, value in config.model_dump(mode="json").items():
         if name not in RESUMABLE_SETTINGS and value != stored.get(name):
@@ -54,7 +77,7 @@ def write_learning_curve(agent: Agent, directory: RunDirectory) -> None:
         axes.get_figure(root=True).savefig(file, format="png", dpi=120)
 
 
-def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, on_progress: Callable[[Agent], Any]) -> dict[str, Any]:
+def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, on_progress: Callable[[Agent], Any], evaluation_episodes: int) -> dict[str, Any]:
     received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
     callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
     write_atomic(directory.config, format_config(agent.config))
@@ -70,15 +93,17 @@ def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, 
             checkpoint_time = time.monotonic()
         return bool(on_progress(agent) or received)
 
-    status = "failed"
+    status, evaluation = "failed", {}
     try:
         if not (agent.config.stop_when_solved and agent.solved_at_step is not None):
             agent.train(callback=callback, on_progress=report_progress)
+        if evaluation_episodes and not received:
+            evaluation = {"evaluation": summarize_evaluation(agent.run_evaluation(evaluation_episodes))}
         status = "interrupted" if received else "finished"
     finally:
         agent.save(directory.checkpoint)
         directory.append_episodes(agent.history)
-        summary = create_summary(agent, status)
+        summary = create_summary(agent, status) | evaluation
         directory.write_summary(summary)
     on_progress(agent)
     if not received:  # Plotting would delay the exit.
@@ -87,7 +112,7 @@ def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, 
 
 
 def run_training(
-    config: RunConfig, directory: RunDirectory, *, resume: bool = False, on_progress: Callable[[Agent], Any] = lambda agent: None
+    config: RunConfig, directory: RunDirectory, *, resume: bool = False, evaluation_episodes: int = 0, on_progress: Callable[[Agent], Any] = lambda agent: None
 ) -> dict[str, Any]:
     """Train an agent, write its run directory and return the summary.
 
@@ -95,6 +120,7 @@ def run_training(
 
     Args:
         resume: Continue the run in `directory`; otherwise it must hold no run.
+        evaluation_episodes: Episodes without learning after training, for the summary.
         on_progress: Called about five times per second. A true result stops training.
     """
     with ExitStack() as stack:
@@ -102,8 +128,8 @@ def run_training(
             stack.enter_context(directory.lock())
             agent = stack.enter_context(load_resumed_agent(config, directory))
         else:
-            agent = stack.enter_context(Agent(config=config))  # Invalid input creates no directory.
+            agent = stack.enter_context(create_agent(config))  # Invalid input creates no directory.
             stack.enter_context(directory.lock())
             if existing := directory.find_existing_files():
                 raise ValueError(f"{existing[0]} already exists; pass --resume or another --output-directory")
-        return train_in_directory(agent, directory, stack, on_progress)
+        return train_in_directory(agent, directory, stack, on_progress, evaluation_episodes)

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.checkpoint import Checkpoint, Snapshot, read_checkpoint, write_checkpoint
+from nengo_rl.config import RunConfig
 from nengo_rl.config_files import ConfigSource, create_config
 from nengo_rl.envs.factory import EnvironmentSource, create_environment, find_registration
 from nengo_rl.history import Episode, History
-from nengo_rl.models import Mode, create_network
-from nengo_rl.runner import Runner
+from nengo_rl.runner import Mode, Runner, create_runner
 
 PROGRESS_INTERVAL = 0.2  # Seconds
 MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
@@ -28,6 +28,15 @@ MAX_EVALUATION_STEPS = 200_000
 
 class DivergenceError(ArithmeticError):
     """The learned state is no longer finite."""
+
+
+def get_reward_threshold(config: RunConfig, env: gym.Env) -> float | None:
+    threshold = config.reward_threshold
+    if threshold is None and env.spec is not None:
+        threshold = env.spec.reward_threshold
+    if config.stop_when_solved and threshold is None:
+        raise ValueError("--stop-when-solved needs --reward-threshold: the environment has no reward_threshold")
+    return threshold
 
 
 class Agent:
@@ -40,7 +49,6 @@ class Agent:
         settings: Values that override `config`, such as `seed`, `backend`, `model` or `encoder`.
 
     Attributes:
-        network: The Nengo network that is trained.
         history: The completed training episodes.
         reward_threshold: The return that counts as solved, or None.
         solved_at_step: The step at which the task was first solved, or None.
@@ -57,20 +65,20 @@ class Agent:
         if not isinstance(source, str):
             env_id, env_kwargs = (None if self.config.wrappers else find_registration(self.env)) or (None, {})
             self.config = self.config.model_copy(update={"env_id": env_id, "env_kwargs": env_kwargs})
-        self.reward_threshold = self.config.reward_threshold
-        if self.reward_threshold is None and self.env.spec is not None:
-            self.reward_threshold = self.env.spec.reward_threshold
-        if self.config.stop_when_solved and self.reward_threshold is None:
-            raise ValueError("--stop-when-solved needs --reward-threshold: the environment has no reward_threshold")
-        self.network = create_network(self.env, self.config)
+        self.reward_threshold = get_reward_threshold(self.config, self.env)
         self.history = History()
         self.solved_at_step: int | None = None
-        self._runner = Runner(self.network, self.config)
+        self._runner = create_runner(self.env, self.config, "train")
         self._latest = self._boundary = Snapshot(self._runner.get_state(), 0)
         self._needs_rewind = False
         self._inference: dict[Mode, tuple[Runner, Snapshot | None]] = {}
         self._prediction_indices = itertools.count()
         self.timing = {"cpu_seconds": time.process_time() - start_time, "loop_seconds": 0.0, "loop_steps": 0.0}
+
+    @property
+    def network(self) -> Any:
+        """The `AgentNetwork` that is trained; None for a baseline that is not a Nengo model."""
+        return getattr(self._runner, "network", None)
 
     @property
     def step_count(self) -> int:
@@ -83,8 +91,7 @@ class Agent:
 
     def create_environment(self, **env_kwargs: Any) -> gym.Env:
         """Return a new environment, or the agent's own if it was given an instance."""
-        wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in self.config.wrappers]
-        return create_environment(self._source, self.config.env_kwargs | env_kwargs, wrappers)
+        return create_environment(self._source, self.config.env_kwargs | env_kwargs, self.config.wrapper_pairs)
 
     def train(
         self,
@@ -105,7 +112,7 @@ class Agent:
         last_step = self.config.max_steps if max_steps is None else self.step_count + int(max_steps)
         self._cpu_origin = time.process_time() - self.timing["cpu_seconds"]
         with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
-            self._runner.simulator.compile()
+            self._runner.compile()
             chunk_steps, progress_time, is_stopped = 16, 0.0, False
             while self.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
                 start_time = time.perf_counter()
@@ -144,7 +151,7 @@ class Agent:
     def _check_finite(self, state: Mapping[str, NDArray]) -> None:
         for name, value in state.items():
             if not np.isfinite(value).all():
-                rates = " or ".join(f"{key} ({getattr(self.config, key)})" for key in self.network.rate_settings)
+                rates = " or ".join(f"{key} ({getattr(self.config, key)})" for key in self.config.rate_settings)
                 raise DivergenceError(
                     f"Learning diverged: {name} is not finite at step {self._runner.driver.step_count}; lower the learning rate {rates}"
                 )
@@ -164,7 +171,7 @@ class Agent:
         """Return a runner with the current weights and no plasticity."""
         mode: Mode = "deterministic" if deterministic else "sample"
         runner, snapshot = self._inference.get(mode, (None, None))
-        runner = runner or Runner(create_network(self.env, self.config, mode), self.config)
+        runner = runner or create_runner(self.env, self.config, mode)
         if snapshot is not self._latest:
             runner.set_state(self.state)
         self._inference[mode] = runner, self._latest
@@ -243,7 +250,10 @@ class Agent:
         agent = cls(env, config=config, **settings)
         if checkpoint.spaces != agent._describe_spaces():
             raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({agent._describe_spaces()})")
-        agent._runner.check_state(checkpoint.latest.state)
+        for name, value in agent.state.items():
+            shape = getattr(checkpoint.latest.state.get(name), "shape", None)
+            if shape != value.shape:
+                raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
         agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
         agent._runner.driver.origin = checkpoint.observation_origin
         agent.history, agent.timing = History(checkpoint.history), checkpoint.timing
@@ -254,7 +264,7 @@ class Agent:
     def close(self) -> None:
         """Release the simulators and close the environment."""
         for runner in (self._runner, *(runner for runner, _ in self._inference.values())):
-            runner.simulator.close()
+            runner.close()
         self.env.close()
 
     def __enter__(self) -> Self:

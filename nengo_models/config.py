@@ -1,6 +1,6 @@
 """The settings of a run. This module imports neither Nengo nor JAX."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -25,9 +25,11 @@ class RunConfig(Settings):
     """Settings that every model has."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+    rate_settings: ClassVar[tuple[str, ...]] = ()  # The settings to lower if learning diverges.
+    runner_entry_point: ClassVar[str] = "nengo_rl.network_runner:NetworkRunner"
 
     env_id: str | None = declare_setting(None, "Gymnasium id, optionally as module:Name-v0.")
-    model: str = declare_setting("actor-critic", "actor-critic or stqn.")
+    model: str = declare_setting("actor-critic", "actor-critic, stqn, art-critic, or a baseline from docs/benchmarks.md.")
     preset: str = declare_setting("default", "Named set of values: default, thesis (actor-critic) or paper (stqn).")
     seed: int = declare_setting(0, "Seed of the network and of every episode.", ge=0, lt=2**63)
     backend: Literal["jax", "nengo", "nengo-dl"] = declare_setting("jax", "Simulator: jax, nengo or nengo-dl.")
@@ -72,6 +74,10 @@ class RunConfig(Settings):
             raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
         return self
 
+    @property
+    def wrapper_pairs(self) -> list[tuple[str, dict[str, Any]]]:
+        return [(wrapper.entry_point, wrapper.kwargs) for wrapper in self.wrappers]
+
     def select(self, *names: str) -> dict[str, Any]:
         """Return the named settings, as keyword arguments."""
         return {name: getattr(self, name) for name in names}
@@ -90,7 +96,9 @@ class ActorCriticConfig(RunConfig):
         "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35, "length_scale": 3.0, "scale_range": 2.7},
     }
 
-    model: Literal["actor-critic"] = declare_setting("actor-critic", "actor-critic or stqn.")
+    rate_settings = ("critic_rate", "actor_rate")
+
+    model: Literal["actor-critic"] = "actor-critic"
     encoder: Literal["grid", "ssp", "raw", "one-hot"] = declare_setting("grid", "grid, ssp, raw or one-hot.")
     neuron_type: Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"] = declare_setting(
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
@@ -145,6 +153,8 @@ class STQNConfig(RunConfig):
         },
     }
 
+    rate_settings = ("replay_rate",)
+
     model: Literal["stqn"] = "stqn"
     max_steps: int = Field(2_000_000, ge=0)
     step_duration: float = Field(0.125, gt=0, le=100)
@@ -164,4 +174,38 @@ class STQNConfig(RunConfig):
     max_spike_count: int = declare_setting(32, "Place-cell spikes per frame above which the run stops with an error.", ge=1)
 
 
-CONFIG_TYPES: dict[str, type[RunConfig]] = {"actor-critic": ActorCriticConfig, "stqn": STQNConfig}
+class ArtCriticConfig(RunConfig):
+    """Settings of Art-Critic, the thesis's A2C baseline, with the values of its Table 3.1."""
+
+    rate_settings = ("adam_rate",)
+    runner_entry_point = "nengo_rl.benchmarks.baselines.art_critic:ArtCriticRunner"
+
+    model: Literal["art-critic"] = "art-critic"
+    encoder: Literal["grid", "ssp", "raw"] = "grid"
+    adam_rate: float = declare_setting(0.00025, "Adam's learning rate, for the actor and the critic.", ge=0)
+    rollout_length: int = declare_setting(5, "Environment steps per gradient update.", ge=1, le=10_000)
+    discount: float = Field(0.98, ge=0, le=1)
+    entropy_weight: float = Field(0.1, ge=0)
+
+
+class FixedPolicyConfig(RunConfig):
+    """Settings of the policies that do not learn. All but "random" play Pong only."""
+
+    runner_entry_point = "nengo_rl.benchmarks.baselines.fixed_policies:FixedPolicyRunner"
+
+    model: Literal["random", "follower", "extrapolator", "oracle"] = "random"
+
+
+class PeerConfig(RunConfig):
+    """Settings of the Stable-Baselines3 peers, which have their own training loop."""
+
+    runner_entry_point = "nengo_rl.benchmarks.baselines.peers:refuse_runner"
+
+    model: Literal["ppo", "dqn", "qr-dqn", "recurrent-ppo"] = "ppo"
+
+
+CONFIG_TYPES: dict[str, type[RunConfig]] = {
+    model: config_type
+    for config_type in (ActorCriticConfig, STQNConfig, ArtCriticConfig, FixedPolicyConfig, PeerConfig)
+    for model in get_args(config_type.model_fields["model"].annotation)
+}

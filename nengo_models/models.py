@@ -1,7 +1,6 @@
 """Complete closed-loop networks, built from a configuration."""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Literal
 
 import nengo
 from nengo.builder import Model, Signal
@@ -15,10 +14,9 @@ from nengo_rl.encoders import Encoder, GridCellEncoder, OneHotEncoder, RawEncode
 from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.learning_rules import ThesisActorCritic, TraceActorCritic
+from nengo_rl.runner import Mode
 from nengo_rl.stqn import STQN
-from nengo_rl.stqn.measures import TOTAL_NAMES, summarize_measures
-
-type Mode = Literal["train", "sample", "deterministic"]
+from nengo_rl.stqn.measures import TOTAL_NAMES
 
 ENCODERS: dict[str, tuple[Callable[..., Encoder], tuple[str, ...]]] = {
     "grid": (GridCellEncoder, ("cells_per_module", "length_scale", "scale_range")),
@@ -34,10 +32,8 @@ class AgentNetwork(nengo.Network):
     Attributes:
         environment: The `GymnasiumNetwork`.
         action: Node with the agent's action.
-        rate_settings: The settings to lower if the weights diverge.
     """
 
-    rate_settings: ClassVar[tuple[str, ...]]
     action: nengo.Node
 
     def __init__(self, env: EnvironmentSource, config: RunConfig) -> None:
@@ -51,11 +47,7 @@ class AgentNetwork(nengo.Network):
         raise NotImplementedError
 
     def compute_metrics(self, model: Model, read_signal: Callable[[Signal], NDArray]) -> Mapping[str, float]:
-        """Return measurements of the episode that has just ended."""
-        return {}
-
-    def summarize_metrics(self, columns: Mapping[str, NDArray]) -> dict[str, float | None]:
-        """Return the summary statistics of some episodes' metrics."""
+        """Return measurements of the episode that has just ended, from the simulator's signals."""
         return {}
 
 
@@ -74,8 +66,6 @@ def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_
 class ActorCriticNetwork(AgentNetwork):
     """`GymnasiumNetwork`, an encoder and `ActorCritic`."""
 
-    rate_settings = ("critic_rate", "actor_rate")
-
     def __init__(self, env: EnvironmentSource, config: ActorCriticConfig, mode: Mode = "train") -> None:
         super().__init__(env, config)
         environment = self.environment
@@ -92,7 +82,7 @@ class ActorCriticNetwork(AgentNetwork):
                 learning_scale=float(mode == "train"),
                 seed=derive_seed(config.seed, "policy"),
                 **config.select("entropy_weight", "bound_weight", "discount", "step_duration"),
-                **config.select(*self.rate_settings, *trace_settings),
+                **config.select(*config.rate_settings, *trace_settings),
             )
             self.action = self.actor_critic.action
             nengo.Connection(environment.observation, self.encoder.input, synapse=None)
@@ -106,8 +96,6 @@ class ActorCriticNetwork(AgentNetwork):
 class STQNNetwork(AgentNetwork):
     """`GymnasiumNetwork` and `STQN`. Its spikes are random in every mode."""
 
-    rate_settings = ("replay_rate",)
-
     def __init__(self, env: EnvironmentSource, config: STQNConfig, mode: Mode = "train") -> None:
         super().__init__(env, config)
         with self:
@@ -120,9 +108,6 @@ class STQNNetwork(AgentNetwork):
     def compute_metrics(self, model: Model, read_signal: Callable[[Signal], NDArray]) -> Mapping[str, float]:
         totals = read_signal(model.sig[self.stqn.measures.output]["totals"])
         return dict(zip(TOTAL_NAMES, totals.tolist(), strict=True))
-
-    def summarize_metrics(self, columns: Mapping[str, NDArray]) -> dict[str, float | None]:
-        return summarize_measures(columns)
 
 
 NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork, "stqn": STQNNetwork}

@@ -1,89 +1,54 @@
-"""Episode-wise simulation of an AgentNetwork on any of the three simulators."""
+"""The interface between `Agent` and a model."""
 
-import weakref
+import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
-import nengo
-from nengo.builder import Model
-from nengo.cache import NoDecoderCache
+import gymnasium as gym
 from numpy.typing import NDArray
 
-from nengo_rl.backends.kernel import MAX_SEED, SimKernel, get_step_period
-from nengo_rl.backends.reference import ReferenceSimulator
-from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.backends.simulator import Simulator
 from nengo_rl.config import RunConfig
-from nengo_rl.models import AgentNetwork
+from nengo_rl.envs.driver import EnvironmentDriver
+
+type Mode = Literal["train", "sample", "deterministic"]
 
 
-def create_simulator(network: nengo.Network, config: RunConfig) -> Any:
-    dt = config.time_step
-    if config.backend == "nengo-dl":
-        from nengo_rl.backends.dl import DLSimulator
+class Runner(ABC):
+    """Runs a model one episode at a time. An episode depends only on the state and its index.
 
-        return DLSimulator(network, dt)
-    model = Model(dt=dt, decoder_cache=NoDecoderCache())  # These networks solve no decoders.
-    if config.backend == "nengo":
-        return ReferenceSimulator(network, model=model, progress_bar=False, optimize=False)
-    return Simulator(network, model=model, progress_bar=False, device=config.device)
-
-
-class Runner:
-    """Runs a network one episode at a time.
-
-    Each episode starts from the learned state alone: voltages, traces and the clock are reset,
-    and the noise is reseeded. An episode therefore depends only on that state and its index.
+    Attributes:
+        driver: Steps the environment, and pauses at the end of each episode.
     """
 
-    def __init__(self, network: AgentNetwork, config: RunConfig) -> None:
-        self.network, self.simulator = network, create_simulator(network, config)
-        weakref.finalize(self, self.simulator.close)
-        self.driver = network.environment.driver
-        self.driver.is_episodic = True
-        model = self.simulator.model
-        self._period = get_step_period(config.step_duration, model.dt)
-        self._state_signals = network.get_state_signals(model)
-        self._kept_signals = frozenset(self._state_signals.values())
-        kernels = [op for op in model.operators if isinstance(op, SimKernel)]
-        self._seeds = {op.arguments["seed"]: op.arguments["seed"].initial_value.item() for op in kernels if "seed" in op.arguments}
+    driver: EnvironmentDriver
 
+    @abstractmethod
     def get_state(self) -> dict[str, NDArray]:
-        return {name: self.simulator.read_signal(signal) for name, signal in self._state_signals.items()}
+        """Return the arrays that persist between episodes. Later steps do not modify them."""
 
-    def check_state(self, state: Mapping[str, NDArray]) -> None:
-        for name, signal in self._state_signals.items():
-            shape = state[name].shape if name in state else None
-            if shape != signal.shape:
-                raise ValueError(f"The checkpoint's {name} has shape {shape}, but the model needs {signal.shape}")
+    @abstractmethod
+    def set_state(self, state: Mapping[str, NDArray]) -> None: ...
 
-    def set_state(self, state: Mapping[str, NDArray]) -> None:
-        self.check_state(state)
-        self.simulator.write_signals({signal: state[name] for name, signal in self._state_signals.items()})
-
-    def reset_transient_state(self, seed: int) -> None:
-        self.simulator.reset_signals(self._kept_signals)
-        self.simulator.write_signals({signal: (base + seed) & MAX_SEED for signal, base in self._seeds.items()})
-
-    def run_episode(self, max_steps: int, should_stop: Callable[[], Any] = bool) -> None:
+    @abstractmethod
+    def run_episode(self, max_steps: int, should_stop: Callable[[], Any]) -> None:
         """Run to the end of the episode, for at most `max_steps` steps, or until `should_stop()`."""
-        driver = self.driver
-        if driver.needs_reset:
-            self.reset_transient_state(derive_seed(driver.seed, driver.episode_index, "noise"))
-        driver.is_paused, driver.step_limit = False, driver.step_count + max_steps
-        time_steps = (max_steps + driver.needs_reset) * self._period
-        self.simulator.run_until(lambda: driver.is_paused or should_stop(), time_steps)
-        if remaining_steps := -self.simulator.n_steps % self._period:
-            self.simulator.run_until(None, remaining_steps)
 
+    @abstractmethod
     def compute_action(self, observation: Any, seed: int) -> Any:
         """Return the action for one observation, without stepping the environment."""
-        self.reset_transient_state(seed)
-        self.driver.is_paused = True
-        self.driver.set_output(observation)
-        self.simulator.run_until(None, self._period)
-        action = self.simulator.read_signal(self.network.environment.get_action_signal(self.simulator.model))
-        return self.driver.actions.read(action.tolist())
 
     def compute_metrics(self) -> Mapping[str, float]:
-        return self.network.compute_metrics(self.simulator.model, self.simulator.read_signal)
+        """Return measurements of the episode that has just ended."""
+        return {}
+
+    def compile(self) -> None:  # noqa: B027
+        """Do the work that would otherwise delay the first step."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the simulator."""
+
+
+def create_runner(env: gym.Env, config: RunConfig, mode: Mode) -> Runner:
+    """Return the runner of `config`. In the modes other than "train" it does not learn."""
+    return pkgutil.resolve_name(config.runner_entry_point)(env, config, mode)

@@ -144,6 +144,7 @@ def lower_neurons(op: SimNeurons, model: Model) -> list[Operator] | None:
             state=op.state,
             options=options,
             model=model,
+            is_inlined=kernel is step_rectified_linear,
             seed=copy.deepcopy(rng).randint(MAX_SEED) if rng else None,
         )
     ]

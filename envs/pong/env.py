@@ -1,6 +1,7 @@
 """Pong as a Gymnasium environment."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -59,6 +60,8 @@ class PongEnv(gym.Env):
         super().reset(seed=seed)
         self.noise = NoiseTable(self.np_random)
         self._physics = Physics(physics.PYTHON_NUMERICS, self.noise.__getitem__, self.bounce_noise, self.opponent_noise)
+        # Each flight is computed at its launch and again frame by frame; the cache serves the second.
+        self._physics.advance_flight = lru_cache(NOISE_BLOCK_FRAMES)(self._physics.advance_flight)  # type: ignore[method-assign]
         self.game = self._physics.start_game()
         self._hit_count = self._serve_frame = 0
         self._rally_lengths: tuple[int, ...] = ()

@@ -109,7 +109,7 @@ class Physics:
         oscillating_y = CENTER + OSCILLATION_AMPLITUDE * self._sin(angle)
         return (OSCILLATING_X, oscillating_y), (STATIC_X, CENTER), (BROWNIAN_X, flight.brownian_y)
 
-    def _advance_flight(self, flight: Flight) -> Flight:
+    def advance_flight(self, flight: Flight) -> Flight:
         frame, x, y, angle, direction, brownian_y, wall_phase = flight
         brownian_y += BROWNIAN_STEP * self._get_noise(frame + 1)[WALL_NOISE]
         brownian_y = self._clip(brownian_y, WALL_HALF_LENGTH, TABLE_SIZE - WALL_HALF_LENGTH)
@@ -151,7 +151,7 @@ class Physics:
         )
         arrival = self._while_loop(
             lambda future: (future.frame == flight.frame) | ((future.x > OPPONENT_X) & (future.x < AGENT_X)),
-            self._advance_flight,
+            self.advance_flight,
             flight,
         )
         return game._replace(
@@ -173,7 +173,7 @@ class Physics:
         return self._launch_ball(game, abs(offset) <= 1, offset)
 
     def _advance_ball(self, game: Game) -> Game:
-        flight = self._advance_flight(game.flight)
+        flight = self.advance_flight(game.flight)
         return Game(flight, *game[1:-2], flight.x - game.flight.x, flight.y - game.flight.y)
 
     def _move_paddle(self, paddle_y: Any, action: Any) -> Any:

@@ -66,7 +66,8 @@ def add_controls(learning_scale: nengo.Node, steps_per_second: float) -> tuple[n
     controls = nengo.Node(apply_controls, size_in=3, size_out=1, label="apply")
     for index, slider in enumerate(sliders):
         nengo.Connection(slider, controls[index], synapse=None)
-    learning_scale.output, learning_scale.size_in, learning_scale.size_out = None, 1, 1
+    learning_scale.size_out, learning_scale.output = None, None
+    learning_scale.size_in = learning_scale.size_out = 1
     nengo.Connection(controls, learning_scale, synapse=None)
     return sliders
 

@@ -11,11 +11,12 @@ from PIL import Image
 
 WIDTH, HEIGHT, MARGIN = 300, 150, 42
 COLOR = "#1c73b3"
+STYLE = "width:100%; height:calc(100% - 30px); margin-top:30px"  # Leaves room for the label.
 MAX_POINT_COUNT = 300
 
 
 def format_svg(content: str, width: float = WIDTH, height: float = HEIGHT) -> str:
-    return f'<svg width="100%" height="100%" viewBox="0 0 {width} {height}" font-size="12" font-family="sans-serif">{content}</svg>'
+    return f'<svg style="{STYLE}" viewBox="0 0 {width} {height}" font-size="12" font-family="sans-serif">{content}</svg>'
 
 
 def format_text(x: float, y: float, text: str, anchor: str = "start", color: str = "#333") -> str:

@@ -9,6 +9,7 @@ import nengo
 import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
+from PIL import Image
 
 from nengo_rl.encoders import Encoder
 from nengo_rl.envs.network import GymnasiumNetwork
@@ -61,8 +62,8 @@ def add_environment_view(environment: GymnasiumNetwork, label: str = "Environmen
         if env.render_mode != "rgb_array":
             return svg.format_svg(svg.format_text(0, 20, caption) + svg.format_text(0, 50, np.array2string(observation[:6], precision=2)))
         pixels = np.asarray(env.render(), np.uint8)
-        stride, height = -(-max(pixels.shape) // MAX_IMAGE_SIZE), round(svg.WIDTH * pixels.shape[0] / pixels.shape[1])
-        image = svg.format_image(pixels[::stride, ::stride], 0, 0, svg.WIDTH, height)
+        factor, height = -(-max(pixels.shape) // MAX_IMAGE_SIZE), round(svg.WIDTH * pixels.shape[0] / pixels.shape[1])
+        image = svg.format_image(np.asarray(Image.fromarray(pixels).reduce(factor)), 0, 0, svg.WIDTH, height)
         return svg.format_svg(image + svg.format_text(svg.WIDTH / 2, height + 14, caption, "middle"), svg.WIDTH, height + 18)
 
     return add_view(draw_environment, [environment.observation], label)

@@ -58,8 +58,8 @@ def create_measures(centers: NDArray, action_points: NDArray, step_duration: flo
 
 
 def summarize_measures(columns: Mapping[str, NDArray]) -> dict[str, float | None]:
-    """Return the pooled measures of some games; None where a measure has no trial."""
-    totals = {name: float(np.sum(columns.get(name, 0))) for name in (*TOTAL_NAMES, "length")}
+    """Return the pooled measures that `columns` supports; None where a measure has no trial."""
+    totals = {name: float(np.sum(columns.get(name, np.nan))) for name in (*TOTAL_NAMES, "length")}
     trial_count = totals["hits"] + totals["misses"]
     ratios = {
         "hit_rate": (totals["hits"], trial_count),
@@ -69,4 +69,4 @@ def summarize_measures(columns: Mapping[str, NDArray]) -> dict[str, float | None
         "error": (totals["hit_error_sum"] + totals["miss_error_sum"], trial_count),
         "accuracy": (totals["accuracy_sum"], trial_count),
     }
-    return {name: total / count if count else None for name, (total, count) in ratios.items()}
+    return {name: total / count if count else None for name, (total, count) in ratios.items() if not np.isnan(total)}

@@ -15,6 +15,7 @@ from nengo_rl.stqn.place_cells import MOTION_SIZE
 from nengo_rl.stqn.populations import PLACE_PHASES, THETA_PERIOD, connect_unfiltered, create_population
 
 PAST, CURRENT, FUTURE = range(3)
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def classify_cells(x: Array, centers: Array, radius: Array) -> Arrays:
@@ -51,9 +52,11 @@ def route_spikes(x: Array, key: Array, heading_count: int) -> Arrays:
     if heading_count == 1:
         return {"output": spikes * weights}
     heading = jax.lax.optimization_barrier(jnp.arctan2(x[0], x[1]) * (heading_count / (2 * np.pi)) - 0.5)
-    copies = jnp.floor(heading + jax.random.uniform(key, spikes.shape))
+    # One random number, offset for each cell by a low-discrepancy sequence, costs less than one each.
+    dither = jax.lax.optimization_barrier(jax.random.uniform(key)) + np.arange(spikes.size) * GOLDEN_RATIO % 1
+    copies = jnp.floor(heading + dither - jnp.floor(dither))
     copies, values = jax.lax.optimization_barrier((copies - heading_count * jnp.floor(copies / heading_count), spikes * weights))
-    return {"output": jnp.where(copies == jnp.arange(heading_count)[:, None], values, 0).reshape(-1)}
+    return {"output": jnp.concatenate([jnp.where(copies == index, values, 0) for index in range(heading_count)])}
 
 
 class ThetaPrecession(nengo.Network):

@@ -1,0 +1,1 @@
+"""The experiment files of `nengo-rl reproduce`."""
