@@ -104,7 +104,8 @@ class SimKernel(Operator):
     """Operator that calls `kernel(**reads, **state, **options)`, which returns a dict of arrays.
 
     The dict has one entry per name in `sets`, `incs`, `updates` and `state`. The first three
-    have Nengo's meanings; `state` signals are read and then updated.
+    have Nengo's meanings; `state` signals are read and then updated. Setting an integer state
+    named `stop_flag` ends the compiled simulator's current run after this time step.
 
     Args:
         model: Supplies the time step counter. Required for `seed`, for `period`, and for a

@@ -142,7 +142,7 @@ class Simulator(nengo.simulator.Simulator):
                 self.record_chunk(inputs, outputs.probe_buffers, step_count)
                 if report_steps:
                     report_steps(step_count)
-                if step_count < step_limit or should_stop():
+                if np.asarray(outputs.token) < 0 or should_stop():
                     break
         finally:
             if self._is_sharing_signals:

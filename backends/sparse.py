@@ -59,6 +59,20 @@ def order_after(value: Array, result: Array) -> Array:
     return value + jnp.isnan(result.ravel()[0])
 
 
+@jax.custom_batching.custom_vmap
+def get_batch_maximum(count: Array) -> Array:
+    """Return `count`; under vmap, its maximum over the batch.
+
+    A loop whose trip count differs within a batch would copy its whole state on each iteration.
+    """
+    return count
+
+
+@get_batch_maximum.def_vmap
+def reduce_batch(axis_size: int, is_batched: Any, counts: Array) -> tuple[Array, bool]:
+    return counts.max(), False
+
+
 def multiply_active_rows(x: Array, weights: Array, scale: Array, error_flag: Array, slot_count: int, is_row_normalized: bool) -> Arrays:
     """output = sum of scale x[i] weights[i] over nonzero x[i], divided by weights[i, i] if normalized."""
     indices, count = find_nonzero(x, slot_count)

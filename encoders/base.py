@@ -1,5 +1,6 @@
 """What every encoder shares: its input, observation scaling and neural population."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -27,12 +28,17 @@ def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> ND
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
+def get_default_sparsity(dimensions: int, symbol_counts: Sequence[int]) -> float:
+    """Unrelated discrete states interfere less if each neuron responds to only about ten of them."""
+    return 0.1 if dimensions else min(max(10 / math.prod(symbol_counts), 0.02), 0.1)
+
+
 class EncoderOptions(TypedDict, total=False):
     """The keyword arguments of `Encoder`."""
 
     symbol_counts: Sequence[int]
     neuron_count: int
-    sparsity: float
+    sparsity: float | None
     max_rate: float
     neuron_type: nengo.neurons.NeuronType | None
     observation_scale: ArrayLike | None
@@ -49,7 +55,8 @@ class Encoder(nengo.Network):
         dimensions: Number of continuous variables, which come first in `input`.
         symbol_counts: Number of values of each discrete variable. Their indices, from 0, follow
             the continuous variables in `input`.
-        sparsity: Fraction of the neurons that an observation activates.
+        sparsity: Fraction of the neurons that an observation activates. The default is 0.1, and
+            down to 0.02 for discrete observations with many states.
         max_rate: Firing rate at the largest drive, in Hz.
         neuron_type: The default is `ExactLIF()`.
         observation_scale: Unit of each continuous variable. The default is its standard
@@ -70,7 +77,7 @@ class Encoder(nengo.Network):
         *,
         symbol_counts: Sequence[int] = (),
         neuron_count: int = 4000,
-        sparsity: float = 0.1,
+        sparsity: float | None = None,
         max_rate: float = 300.0,
         neuron_type: nengo.neurons.NeuronType | None = None,
         observation_scale: ArrayLike | None = None,
@@ -81,6 +88,7 @@ class Encoder(nengo.Network):
     ) -> None:
         check_limit("neuron_count", neuron_count, MAX_NEURON_COUNT)
         check_limit("The number of variables", dimensions + len(symbol_counts), MAX_MATRIX_SIZE)
+        sparsity = get_default_sparsity(dimensions, symbol_counts) if sparsity is None else sparsity
         if not 0 < sparsity < 1:
             raise ValueError(f"sparsity must be between 0 and 1, exclusive, got {sparsity}")
         super().__init__(label or self.default_label, resolve_seed(seed))

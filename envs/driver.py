@@ -73,12 +73,11 @@ class EnvironmentDriver:
                 self.needs_reset, self.episode_return, self.episode_length = False, 0.0, 0
             else:
                 observation, raw_reward, is_terminal, is_truncated, self.info = self.env.step(self.actions.read(action))
-                self.step_count += 1
                 reward = convert_reward(raw_reward)
                 self.set_output(observation, reward, 1.0 if is_terminal else 0.0, 1.0)
-                self._record_step(reward, bool(is_terminal or is_truncated))
+                self.record_progress(self.episode_return + reward, self.episode_length + 1, bool(is_terminal or is_truncated))
         except EnvironmentOutputError as error:
-            raise EnvironmentOutputError(f"{error} (step {self.step_count}, episode {self.episode_index + 1})") from None
+            raise EnvironmentOutputError(f"{error} (step {self.step_count + (not self.needs_reset)}, episode {self.episode_index + 1})") from None
         return self.output
 
     def set_output(self, observation: Any, reward: float = 0.0, is_terminal: float = 0.0, is_transition: float = 0.0) -> None:
@@ -90,12 +89,12 @@ class EnvironmentDriver:
         vector += reward, is_terminal, is_transition
         self.output = vector
 
-    def _record_step(self, reward: float, is_last: bool) -> None:
-        self.episode_return += reward
-        self.episode_length += 1
+    def record_progress(self, episode_return: float, length: int, is_last: bool) -> None:
+        """Set the totals of the current episode. For a compiled environment, its runner calls this."""
+        self.step_count += length - (0 if self.needs_reset else self.episode_length)
+        self.episode_return, self.episode_length, self.needs_reset = episode_return, length, is_last
         if is_last:
-            self.returns.append(self.episode_return)
-            self.lengths.append(self.episode_length)
+            self.returns.append(episode_return)
+            self.lengths.append(length)
             self.episode_index += 1
-            self.needs_reset = True
         self.is_paused = (is_last and self.is_episodic) or self.step_count >= self.step_limit

@@ -9,6 +9,7 @@ from nengo.builder import Builder, Model, Signal
 from nengo_rl.backends.kernel import get_step_period
 from nengo_rl.backends.python_step import SimPythonStep, StepFunction
 from nengo_rl.backends.seeds import derive_seed, resolve_seed
+from nengo_rl.envs.compiled import EPISODE_SIZE, create_compiled_process
 from nengo_rl.envs.driver import FEEDBACK_SIZE, REWARD, EnvironmentDriver
 from nengo_rl.envs.factory import EnvironmentSource, create_environment
 
@@ -61,6 +62,9 @@ class GymnasiumNetwork(nengo.Network):
     Args:
         env: An id, an instance, or a function that returns an instance.
         step_duration: Simulated seconds per environment step; a multiple of the simulator's dt.
+        is_compiled: Run the environment's functional form as a kernel, with no host call. The
+            Python environment then supplies only the spaces.
+        is_episodic: End `Simulator.run_until` with each episode of a compiled environment.
 
     Attributes:
         action: Input: the index of each discrete action, or continuous actions in [-1, 1].
@@ -68,10 +72,12 @@ class GymnasiumNetwork(nengo.Network):
         feedback: Output: [reward, is_terminal, is_transition]. `is_terminal` is 0 on truncation;
             `is_transition` is 0 on the first observation of an episode.
         reward: Output: the reward alone.
+        episode: Output of a compiled environment: [has_ended, return so far, length so far,
+            return of the last completed episode].
     """
 
     def __init__(
-        self, env: EnvironmentSource, *, step_duration: float = 0.05, seed: int | None = None, label: str = "Environment"
+        self, env: EnvironmentSource, *, step_duration: float = 0.05, is_compiled: bool = False, is_episodic: bool = False, seed: int | None = None, label: str = "Environment"
     ) -> None:
         self.process = GymnasiumProcess(env, resolve_seed(seed), step_duration)
         super().__init__(label, self.process.seed)
@@ -83,11 +89,15 @@ class GymnasiumNetwork(nengo.Network):
             self.observation = nengo.Node(size_in=observations.size, label="observation")
             self.feedback = nengo.Node(size_in=FEEDBACK_SIZE, label="feedback")
             self.reward = nengo.Node(size_in=1, label="reward")
-            node = nengo.Node(self.process, label="environment")
+            process = create_compiled_process(self.driver, step_duration, is_episodic) if is_compiled else self.process
+            self.node = node = nengo.Node(process, label="environment")
             # Lowpass(0) is a delay of one time step, which breaks the cycle through the agent.
             self._delay = nengo.Connection(self.action, node, synapse=nengo.Lowpass(0))
             nengo.Connection(node[: observations.size], self.observation, synapse=None)
-            nengo.Connection(node[observations.size :], self.feedback, synapse=None)
+            nengo.Connection(node[observations.size : observations.size + FEEDBACK_SIZE], self.feedback, synapse=None)
+            if is_compiled:
+                self.episode = nengo.Node(size_in=EPISODE_SIZE, label="episode")
+                nengo.Connection(node[-EPISODE_SIZE:], self.episode, synapse=None)
             nengo.Connection(self.feedback[REWARD], self.reward, synapse=None)
 
     def get_action_signal(self, model: Model) -> Signal:
@@ -104,5 +114,8 @@ class GymnasiumNetwork(nengo.Network):
 
     @property
     def episode_returns(self) -> Sequence[float]:
-        """The return of each episode that was completed since the simulator was reset."""
+        """The return of each episode that was completed since the simulator was reset.
+
+        A compiled environment reports them through the Node `episode` instead.
+        """
         return self.driver.returns.tolist()

@@ -12,7 +12,7 @@ from nengo.params import IntParam
 
 from nengo_rl.backends.kernel import Arrays, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
-from nengo_rl.backends.sparse import gather_rows, get_sparse_outputs, order_after, scatter_rows
+from nengo_rl.backends.sparse import gather_rows, get_batch_maximum, get_sparse_outputs, order_after, scatter_rows
 
 HEADER_SIZE = 3
 MIN_WEIGHT = 1e-4  # A weight of zero could never change under the multiplicative rule.
@@ -100,12 +100,12 @@ def replay_trial(
         logits = compute_logits(q_values, inverse_temperature)
         rates = jax.nn.sigmoid(logits)
         entropy = (jax.nn.softplus(-jnp.abs(logits)) + jnp.abs(logits) * jax.nn.sigmoid(-jnp.abs(logits))) / np.log(2)
-        gain = jax.lax.optimization_barrier(rate * entropy * (feedback - rates) / (1 + q_values))
+        gain = jax.lax.optimization_barrier((age < replay_count) * rate * entropy * (feedback - rates) / (1 + q_values))
         rows = jnp.maximum(rows + rows * jnp.outer(values, gain), MIN_WEIGHT)
         return scatter_rows(weights, indices, rows), replay_decay * feedback + (1 - replay_decay) * rates
 
     replay_count = jnp.where((is_trial_end > 0) & (scale > 0), jnp.minimum(newest + 1, capacity), 0)
-    weights, _ = jax.lax.fori_loop(0, order_after(replay_count, output), replay_frame, (weights, x[HEADER_SIZE:]))
+    weights, _ = jax.lax.fori_loop(0, get_batch_maximum(order_after(replay_count, output)), replay_frame, (weights, x[HEADER_SIZE:]))
     return {
         "weights": weights,
         "stored_indices": stored_indices,

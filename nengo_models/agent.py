@@ -71,7 +71,7 @@ class Agent:
         self._runner = create_runner(self.env, self.config, "train")
         self._latest = self._boundary = Snapshot(self._runner.get_state(), 0)
         self._needs_rewind = False
-        self._inference: dict[Mode, tuple[Runner, Snapshot | None]] = {}
+        self._inference: dict[tuple[Mode, bool], tuple[Runner, Snapshot | None]] = {}
         self._prediction_indices = itertools.count()
         self.timing = {"cpu_seconds": time.process_time() - start_time, "loop_seconds": 0.0, "loop_steps": 0.0}
 
@@ -167,15 +167,15 @@ class Agent:
         is_stopped = callback is not None and callback(self.history[-1])
         return bool(is_stopped or (self.config.stop_when_solved and self.solved_at_step == self.step_count))
 
-    def _get_inference_runner(self, deterministic: bool) -> Runner:
+    def _get_inference_runner(self, deterministic: bool, is_compiled: bool = False) -> Runner:
         """Return a runner with the current weights and no plasticity."""
         mode: Mode = "deterministic" if deterministic else "sample"
-        runner, snapshot = self._inference.get(mode, (None, None))
-        runner = runner or create_runner(self.env, self.config, mode)
+        runner, snapshot = self._inference.get((mode, is_compiled), (None, None))
+        runner = runner or create_runner(self.env, self.config.model_copy(update={"compile_environment": is_compiled}), mode)
         if snapshot is not self._latest:
             runner.set_state(self.state)
-        self._inference[mode] = runner, self._latest
-        runner.driver.origin = self._runner.driver.origin
+        self._inference[mode, is_compiled] = runner, self._latest
+        runner.driver.origin, runner.driver.is_centered = self._runner.driver.origin, self._runner.driver.is_centered
         return runner
 
     def run_evaluation(
@@ -184,7 +184,7 @@ class Agent:
         """Like `evaluate`, but return the lengths and the model's metrics too."""
         if episode_count < 1:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
-        runner, history = self._get_inference_runner(deterministic), History()
+        runner, history = self._get_inference_runner(deterministic, self.config.compile_environment and env is None), History()
         driver = runner.driver
         driver.env = self.create_environment() if env is None else env
         driver.seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")

@@ -34,6 +34,7 @@ class RunConfig(Settings):
     seed: int = declare_setting(0, "Seed of the network and of every episode.", ge=0, lt=2**63)
     backend: Literal["jax", "nengo", "nengo-dl"] = declare_setting("jax", "Simulator: jax, nengo or nengo-dl.")
     device: Literal["cpu", "gpu"] = declare_setting("cpu", "Device of the jax backend: cpu or gpu.")
+    compile_environment: bool = declare_setting(False, "Run Pong, CartPole, Pendulum or a functional environment inside the loop.")
     max_steps: int = declare_setting(150_000, "Total environment steps of the run.", ge=0)
     max_episodes: int | None = declare_setting(None, "Total episodes of the run; no limit by default.", ge=1)
     stop_when_solved: bool = declare_setting(False, "Stop when the mean return of 20 episodes reaches the threshold.")
@@ -70,6 +71,8 @@ class RunConfig(Settings):
         period = self.step_duration / self.time_step
         if abs(period - round(period)) > 1e-6 * period:
             raise ValueError(f"step_duration={self.step_duration} must be an integer multiple of dt={self.time_step}")
+        if self.compile_environment and (self.backend != "jax" or round(period) != 1):
+            raise ValueError("compile_environment needs backend='jax' and one time step per environment step")
         if self.device == "gpu" and self.backend != "jax":
             raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
         return self
@@ -104,7 +107,7 @@ class ActorCriticConfig(RunConfig):
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
     )
     neuron_count: int = declare_setting(4000, "Neurons in the encoder; one-hot has one per state instead.", ge=1, le=1_000_000)
-    sparsity: float = declare_setting(0.1, "Fraction of the neurons that an observation activates.", gt=0, lt=1)
+    sparsity: float | None = declare_setting(None, "Fraction of the neurons that an observation activates; by default 0.1, or down to 0.02 for many discrete states.", gt=0, lt=1)
     max_rate: float = declare_setting(300.0, "Firing rate at the largest drive, in Hz.", gt=0, lt=500)
     length_scale: float | None = declare_setting(None, "Inverse median frequency of grid and ssp, in scale units per radian; by default from the dimension count.", gt=0)
     scale_range: float = declare_setting(5.0, "Factor by which a frequency scale can differ from the median.", ge=1)

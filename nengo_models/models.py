@@ -36,11 +36,11 @@ class AgentNetwork(nengo.Network):
 
     action: nengo.Node
 
-    def __init__(self, env: EnvironmentSource, config: RunConfig) -> None:
+    def __init__(self, env: EnvironmentSource, config: RunConfig, is_episodic: bool) -> None:
         super().__init__(config.model, derive_seed(config.seed, "network"))
         with self:
             seed = derive_seed(config.seed, "environment")
-            self.environment = GymnasiumNetwork(env, step_duration=config.step_duration, seed=seed)
+            self.environment = GymnasiumNetwork(env, step_duration=config.step_duration, is_compiled=config.compile_environment, is_episodic=is_episodic, seed=seed)
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         """Return the signals that persist between episodes, by their names in a checkpoint."""
@@ -66,10 +66,10 @@ def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_
 class ActorCriticNetwork(AgentNetwork):
     """`GymnasiumNetwork`, an encoder and `ActorCritic`."""
 
-    def __init__(self, env: EnvironmentSource, config: ActorCriticConfig, mode: Mode = "train") -> None:
-        super().__init__(env, config)
+    def __init__(self, env: EnvironmentSource, config: ActorCriticConfig, mode: Mode, is_episodic: bool) -> None:
+        super().__init__(env, config, is_episodic)
         environment = self.environment
-        environment.driver.is_centered = True
+        environment.driver.is_centered = not config.compile_environment
         is_trace_rule = config.rule == "trace"
         trace_settings = ("critic_trace_decay", "actor_trace_decay", "centering") if is_trace_rule else ()
         with self:
@@ -96,8 +96,8 @@ class ActorCriticNetwork(AgentNetwork):
 class STQNNetwork(AgentNetwork):
     """`GymnasiumNetwork` and `STQN`. Its spikes are random in every mode."""
 
-    def __init__(self, env: EnvironmentSource, config: STQNConfig, mode: Mode = "train") -> None:
-        super().__init__(env, config)
+    def __init__(self, env: EnvironmentSource, config: STQNConfig, mode: Mode, is_episodic: bool) -> None:
+        super().__init__(env, config, is_episodic)
         with self:
             self.stqn = STQN(self.environment, config, learning_scale=float(mode == "train"), seed=derive_seed(config.seed, "stqn"))
         self.action = self.stqn.action
@@ -113,6 +113,6 @@ class STQNNetwork(AgentNetwork):
 NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork, "stqn": STQNNetwork}
 
 
-def create_network(env: EnvironmentSource, config: RunConfig, mode: Mode = "train") -> AgentNetwork:
+def create_network(env: EnvironmentSource, config: RunConfig, mode: Mode = "train", *, is_episodic: bool = False) -> AgentNetwork:
     """Return the closed-loop network of `config`. In the modes other than "train" it does not learn."""
-    return NETWORK_TYPES[config.model](env, config, mode)
+    return NETWORK_TYPES[config.model](env, config, mode, is_episodic)

@@ -39,7 +39,7 @@ class NetworkRunner(Runner):
     """
 
     def __init__(self, env: gym.Env, config: RunConfig, mode: Mode) -> None:
-        self.network = network = create_network(env, config, mode)
+        self.network = network = create_network(env, config, mode, is_episodic=True)
         self.simulator = create_simulator(network, config)
         weakref.finalize(self, self.simulator.close)
         self.driver = network.environment.driver
@@ -47,6 +47,7 @@ class NetworkRunner(Runner):
         model = self.simulator.model
         self._period = get_step_period(config.step_duration, model.dt)
         self._state_signals = network.get_state_signals(model)
+        self._episode_signal = model.sig[network.environment.node.output].get("episode")
         self._kept_signals = frozenset(self._state_signals.values())
         kernels = [op for op in model.operators if isinstance(op, SimKernel)]
         self._seeds = {op.arguments["seed"]: op.arguments["seed"].initial_value.item() for op in kernels if "seed" in op.arguments}
@@ -70,6 +71,9 @@ class NetworkRunner(Runner):
         self.simulator.run_until(lambda: driver.is_paused or should_stop(), time_steps)
         if remaining_steps := -self.simulator.n_steps % self._period:
             self.simulator.run_until(None, remaining_steps)
+        if self._episode_signal is not None:
+            has_ended, episode_return, length, _ = self.simulator.read_signal(self._episode_signal).tolist()
+            driver.record_progress(episode_return, int(length), bool(has_ended))
 
     def compute_action(self, observation: Any, seed: int) -> Any:
         self.reset_transient_state(seed)

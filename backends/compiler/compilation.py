@@ -24,7 +24,7 @@ def get_device(name: str) -> Any:
     try:
         return jax.devices(name)[0]
     except RuntimeError as error:
-        raise ValueError(f"device={name!r} is not available; it needs a GPU and the extra 'cuda'") from error
+        raise ValueError(f"device={name!r} is not available; it needs a GPU and the extra 'gpu'") from error
 
 
 @lru_cache(maxsize=32)

@@ -80,10 +80,10 @@ def prepare_host_call(
     return results, jnp.append(evaluate_read(host.argument, arrays | results), token)
 
 
-def finish_step(program: Program, kernels: Sequence[KernelInstruction], arrays: dict[int, Array]) -> tuple[list[Array], list[Array]]:
-    """Return the next state and the probe values."""
+def finish_step(program: Program, kernels: Sequence[KernelInstruction], arrays: dict[int, Array]) -> tuple[list[Array], list[Array], Array]:
+    """Return the next state, the probe values, and whether a kernel requests a stop."""
     arrays = arrays | run_kernels(kernels, arrays)
-    return [evaluate_read(read, arrays) for read in program.next_state], [evaluate_read(probe.value, arrays) for probe in program.probes]
+    return [evaluate_read(read, arrays) for read in program.next_state], [evaluate_read(probe.value, arrays) for probe in program.probes], evaluate_read(program.stop_flags, arrays).any()
 
 
 def write_sample(buffer: Array, value: Array, row: Array, is_subsampled: bool) -> Array:
@@ -123,12 +123,12 @@ def run_iteration(program: Program, platform: str, inputs: LoopInput, carry: Loo
         arrays, token, kernels = arrays | results | {instruction.result: output}, output[..., -1], []
 
     def complete_iteration(carry: LoopOutput) -> LoopOutput:
-        state, values = map_batch(partial(finish_step, program, kernels))(arrays | dict(zip(program.state, carry.state, strict=True)))
+        state, values, is_stopping = map_batch(partial(finish_step, program, kernels))(arrays | dict(zip(program.state, carry.state, strict=True)))
         buffers = [
             write_sample(buffer, value, rows[index], probe.is_subsampled)
             for buffer, value, rows, probe in zip(carry.probe_buffers, values, inputs.sample_rows, program.probes, strict=True)
         ]
-        return LoopOutput(carry.step_count + 1, state, token, buffers)
+        return LoopOutput(carry.step_count + 1, state, jnp.where(is_stopping, -1, token), buffers)
 
     if platform != "cpu" or len(kernels) == len(program.instructions):
         return complete_iteration(carry)

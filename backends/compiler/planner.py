@@ -104,6 +104,8 @@ class Plan:
             ProbeWrite(value, math.ceil(self.chunk_size / max(period, 1)) + (period > 1), period > 1)
             for period, value in values.items()
         )
+        kernels = [op for op in model.operators if isinstance(op, SimKernel)]
+        stop_flags = self._read_flat([op.results["stop_flag"] for op in kernels if "stop_flag" in op.results])
         # Reading the next state can append further banks, which this loop then visits.
         next_state = [
             layout.create_read(memory.read_concatenated(run.source for run in bank.runs), bank.shape, bank.dtype)
@@ -117,6 +119,7 @@ class Plan:
             tuple(self._instructions),
             tuple(next_state),
             probes,
+            stop_flags,
         )
 
     def _read_flat(self, signals: Sequence[Signal]) -> Read:

@@ -50,3 +50,4 @@ class Program(NamedTuple):
     instructions: tuple[KernelInstruction | HostInstruction, ...]
     next_state: tuple[Read, ...]
     probes: tuple[ProbeWrite, ...]
+    stop_flags: Read

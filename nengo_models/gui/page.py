@@ -31,8 +31,11 @@ def create_model(source: str, **settings: Any) -> Any:
     with Agent.load(source, **settings) if is_trained else Agent(source, **settings) as agent:
         can_render = "rgb_array" in agent.env.metadata.get("render_modes", ())
         env = agent.create_environment(**{"render_mode": "rgb_array"} if can_render else {})
-    model = create_network(env, agent.config)
-    model.environment.driver.origin = agent.network.environment.driver.origin
+    if agent.network is None:
+        raise ValueError(f"Nengo GUI shows the models 'actor-critic' and 'stqn', got {agent.config.model!r}")
+    model = create_network(env, agent.config.model_copy(update={"compile_environment": False}))
+    driver, trained_driver = model.environment.driver, agent.network.environment.driver
+    driver.origin, driver.is_centered = trained_driver.origin, trained_driver.is_centered
     backend.TIME_STEPS[model] = agent.config.time_step
     if is_trained:
         _trained_states[model] = agent.state
