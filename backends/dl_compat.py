@@ -11,14 +11,22 @@ from nengo_rl.backends.extras import require_extra
 MOVED_MODULES = {"keras.engine.functional": "tf_keras.src.engine.functional", "keras.layers": "tf_keras.src.layers"}
 
 
+def import_tensorflow() -> ModuleType:
+    """Return TensorFlow with Keras 2, whose classes NengoDL subclasses."""
+    require_extra("tf_keras", "dl")
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"  # TensorFlow reads this on import.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    tensorflow = import_module("tensorflow")
+    if not tensorflow.keras.Model.__module__.startswith("tf_keras"):
+        raise ImportError("TensorFlow was imported with Keras 3; call nengo_rl.import_nengo_dl() before importing it")
+    return tensorflow
+
+
 def load_nengo_dl() -> ModuleType:
+    require_extra("nengo_dl", "dl")
     if "nengo_dl" in sys.modules:
         return sys.modules["nengo_dl"]
-    require_extra("nengo_dl", "dl")
-    # NengoDL subclasses tf.keras classes and needs Keras 2; TensorFlow reads this on import.
-    os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    if not import_module("tensorflow").keras.Model.__module__.startswith("tf_keras"):
-        raise ImportError("TensorFlow was imported with Keras 3; call nengo_rl.import_nengo_dl() before importing it")
+    import_tensorflow()
     # A failed import, such as Nengo GUI's search for backends, leaves submodules without a parent.
     for name in [name for name in sys.modules if name.startswith("nengo_dl.")]:
         del sys.modules[name]

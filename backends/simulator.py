@@ -140,6 +140,7 @@ class Simulator(nengo.simulator.Simulator):
                 inputs, outputs = execution.run_chunk(self.n_steps, step_limit)
                 step_count = int(np.asarray(outputs.step_count))
                 self.record_chunk(inputs, outputs.probe_buffers, step_count)
+                execution.check_error_flags()
                 if report_steps:
                     report_steps(step_count)
                 if np.asarray(outputs.token) < 0 or should_stop():
@@ -149,14 +150,12 @@ class Simulator(nengo.simulator.Simulator):
                 execution.download_signals()
 
     def record_chunk(self, inputs: LoopInput, probe_buffers: list[Any], step_count: int) -> None:
-        """Advance the clock by `step_count` steps, store their probe samples and raise their errors."""
+        """Advance the clock by `step_count` steps, store their probe samples and raise their host error."""
         for probe, samples in self.execution.split_samples(inputs, probe_buffers, step_count).items():
             self._sim_data[probe].extend(samples)
         self._set_step_count(self.n_steps + step_count)
         if self.execution.host.error is not None:
             raise self.execution.host.error
-        for kernel in self.execution.plan.checked_kernels:
-            kernel.check_error_flag(self.execution.read_signal)
 
     def read_signal(self, base: Signal) -> NDArray:
         """Return the value of a state signal, as an array that later steps do not modify."""

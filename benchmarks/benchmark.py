@@ -1,7 +1,6 @@
 """Parallel execution of an experiment's runs. Workers return files; only the client writes them."""
 
 import json
-import os
 import sys
 import tempfile
 import traceback
@@ -10,9 +9,12 @@ from pathlib import Path
 
 from distributed import as_completed
 
+from nengo_rl.benchmarks.batches import group_configs, train_batch
 from nengo_rl.benchmarks.cluster import open_client
 from nengo_rl.benchmarks.experiment import Run
 from nengo_rl.benchmarks.progress import create_progress_bar
+from nengo_rl.benchmarks.training import check_config, run_training
+from nengo_rl.checkpoint import Checkpoint, write_checkpoint
 from nengo_rl.config import RunConfig
 from nengo_rl.config_files import create_config, format_config
 from nengo_rl.files import open_atomic
@@ -35,26 +37,24 @@ def collect_files(directory: Path) -> Files:
     return {path.relative_to(directory).as_posix(): path.read_bytes() for path in paths}
 
 
-def execute_run(run: Run) -> Files:
-    """Train in a temporary directory and return its files, also if the run fails."""
-    from nengo_rl.benchmarks.training import run_training
-
+def execute_run(run: Run, checkpoint: Checkpoint | None) -> Files:
+    """Train in a temporary directory, from `checkpoint` if given, and return the files, also on failure."""
     with tempfile.TemporaryDirectory() as path:
+        directory = RunDirectory(path)
         try:
-            run_training(run.config, RunDirectory(path), evaluation_episodes=run.evaluation_episodes)
+            if checkpoint:
+                write_checkpoint(directory.checkpoint, checkpoint)
+            run_training(run.config, directory, resume=bool(checkpoint), evaluation_episodes=run.evaluation_episodes)
         except Exception as error:
-            files = collect_files(Path(path))
+            files = collect_files(directory.path)
             return files | format_failure(run, error, json.loads(files.get("summary.json", "{}")))
-        return collect_files(Path(path))
+        return collect_files(directory.path)
 
 
 def execute_runs(runs: Sequence[Run]) -> list[Files]:
-    if runs[0].config.device == "gpu":
-        from nengo_rl.benchmarks.batches import can_batch, execute_batch
-
-        if can_batch(runs[0]):
-            return execute_batch(runs)
-    return [execute_run(run) for run in runs]
+    """Train several runs as a batch. Each is completed alone, or repeated alone if it failed there."""
+    checkpoints = train_batch([run.config for run in runs]) if len(runs) > 1 else [None]
+    return [execute_run(run, checkpoint) for run, checkpoint in zip(runs, checkpoints, strict=True)]
 
 
 def store_files(run: Run, files: Files, directory: RunDirectory) -> dict[str, object]:
@@ -87,8 +87,6 @@ def is_finished(run: Run, directory: RunDirectory) -> bool:
 
 def check_configs(configs: Sequence[RunConfig]) -> None:
     """Construct each distinct model once, so that invalid input is reported before any run starts."""
-    from nengo_rl.benchmarks.training import check_config
-
     for config in {format_config(config.model_copy(update={"seed": 0})): config for config in configs}.values():
         check_config(config)
 
@@ -101,9 +99,9 @@ def run_benchmark(runs: Sequence[Run], output_directory: Path, scheduler: str | 
     if not pending:
         return
     failure_count = 0
-    tasks = group_runs(pending)
-    worker_count = min(len(tasks), os.process_cpu_count() or 1) if worker_count is None else worker_count
-    with RunDirectory(output_directory).lock(), open_client(scheduler, worker_count) as client, create_progress_bar() as progress:
+    tasks = [[pending[index] for index in group] for group in group_configs([run.config for run in pending])]
+    device = "gpu" if any(run.config.device == "gpu" for run in pending) else "cpu"
+    with RunDirectory(output_directory).lock(), open_client(scheduler, worker_count, device, len(tasks)) as client, create_progress_bar() as progress:
         bar = progress.add_task("Runs", total=len(pending))
         futures = {client.submit(execute_runs, task, pure=False, priority=-index): task for index, task in enumerate(tasks)}
         for future in as_completed(list(futures), loop=client.loop):
@@ -121,7 +119,3 @@ def run_benchmark(runs: Sequence[Run], output_directory: Path, scheduler: str | 
             progress.advance(bar, len(task))
     if failure_count:
         raise ValueError(f"{failure_count} of {len(pending)} runs failed; see error.txt in their directories under {output_directory}")
-
-
-def group_runs(runs: Sequence[Run]) -> list[list[Run]]:
-    return [[run] for run in runs]

@@ -115,11 +115,59 @@ def run_experiment(
     print(f"Results are in {directory}")
 
 
+def search_parameters(
+    sweep: Annotated[Positional[Path], tyro.conf.arg(metavar="SWEEP.toml")], *, output_directory: Path | None = None, cluster: Cluster
+) -> None:
+    """Search for the best settings with Optuna, continuing an existing study.
+
+    Args:
+        sweep: TOML file of fixed settings and parameter ranges.
+        output_directory: By default runs/ and the file's name.
+    """
+    from nengo_rl.benchmarks.sweep import run_sweep
+    from nengo_rl.benchmarks.sweep_space import read_sweep
+    from nengo_rl.config_files import read_toml
+
+    directory = output_directory or Path("runs", sweep.stem)
+    best = run_sweep(read_sweep(read_toml(sweep)), directory, cluster.scheduler, cluster.workers)
+    print(f"Best score {best['score']:.4g}, with {best['parameters']}\nThe configuration is in {directory / 'best.toml'}")
+
+
+def report_results(directory: Positional[Path], *, output_directory: Path | None = None) -> None:
+    """Write learning curves and a table for all the runs below a directory.
+
+    Args:
+        directory: Directory that contains run directories.
+        output_directory: By default its subdirectory "report".
+    """
+    from nengo_rl.benchmarks.reports.report import write_report
+
+    print(f"The report is {write_report(directory, output_directory)}")
+
+
+def reproduce_experiment(
+    name: Annotated[Positional[str], tyro.conf.arg(metavar="NAME")], *, quick: bool = False, output_directory: Path | None = None, cluster: Cluster
+) -> None:
+    """Run one of the papers' experiments and write its figures.
+
+    Args:
+        name: representations, minigrid, stqn-table or stqn-ablations.
+        quick: Use one seed and few steps.
+        output_directory: By default runs/ and the name.
+    """
+    from nengo_rl.benchmarks.reproduce import run_reproduction
+
+    print(f"The report is {run_reproduction(name, quick, output_directory, cluster.scheduler, cluster.workers)}")
+
+
 COMMANDS: dict[str, Any] = {
     "train": train_agent,
     "evaluate": evaluate_agent,
     "gui": open_gui,
     "benchmark": run_experiment,
+    "sweep": search_parameters,
+    "report": report_results,
+    "reproduce": reproduce_experiment,
 }
 
 

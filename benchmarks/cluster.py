@@ -12,8 +12,8 @@ LOCAL_SETTINGS = {"distributed.worker.profile.enabled": False, "distributed.admi
 
 
 @contextmanager
-def open_client(scheduler: str | None, worker_count: int | None) -> Iterator[Client]:
-    """Connect to `scheduler`, or start `worker_count` local processes: by default one per core."""
+def open_client(scheduler: str | None, worker_count: int | None, device: str, max_worker_count: int = 2**16) -> Iterator[Client]:
+    """Connect to `scheduler`, or start `worker_count` local processes: by default one per core, or one for a GPU."""
     if worker_count is not None and worker_count < 1:
         raise ValueError(f"--workers must be at least 1, got {worker_count}")
     with ExitStack() as stack:
@@ -23,10 +23,11 @@ def open_client(scheduler: str | None, worker_count: int | None) -> Iterator[Cli
             # One thread per worker, because a run's CPU time is that of its process.
             cluster = stack.enter_context(
                 LocalCluster(
-                    n_workers=worker_count or os.process_cpu_count(),
+                    n_workers=worker_count or (1 if device == "gpu" else min(os.process_cpu_count() or 1, max_worker_count)),
                     threads_per_worker=1,
                     host="127.0.0.1",
-                    dashboard_address=None,
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False},
                     memory_limit=0,
                     silence_logs=logging.CRITICAL,
                 )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from nengo_rl.backends import ExactLIF, KernelProcess
 from nengo_rl.backends.kernel import MAX_SEED
 from nengo_rl.backends.seeds import resolve_seed
-from nengo_rl.encoders.scaling import PERSISTENT_STATE, create_scaler
+from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, create_scaler
 
 MAX_NEURON_COUNT = 1_000_000
 MAX_MATRIX_SIZE = 50_000_000  # Elements in any one matrix of an encoder.
@@ -82,7 +82,7 @@ class Encoder(nengo.Network):
         neuron_type: nengo.neurons.NeuronType | None = None,
         observation_scale: ArrayLike | None = None,
         observation_offset: ArrayLike = 0.0,
-        calibration_steps: int = 2000,
+        calibration_steps: int = DEFAULT_CALIBRATION_STEPS,
         seed: int | None = None,
         label: str | None = None,
     ) -> None:
@@ -98,12 +98,12 @@ class Encoder(nengo.Network):
         # RandomState streams are stable across NumPy versions, which checkpoints rely on.
         self.rng = np.random.RandomState(self.seed)
         self.input_size = dimensions + len(symbol_counts)
-        self._scaler = create_scaler(dimensions, observation_scale, observation_offset, calibration_steps)
+        self.scaler = create_scaler(dimensions, observation_scale, observation_offset, calibration_steps)
         with self:
             self.input = nengo.Node(size_in=self.input_size, label="observation")
             self.scaled = nengo.Node(size_in=self.input_size, label="scaled")
             if dimensions:
-                scaler = nengo.Node(self._scaler, label="scaling")
+                scaler = nengo.Node(self.scaler, label="scaling")
                 nengo.Connection(self.input[:dimensions], scaler, synapse=None)
                 nengo.Connection(scaler, self.scaled[:dimensions], synapse=None)
             if symbol_counts:
@@ -152,7 +152,7 @@ class Encoder(nengo.Network):
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         """Return the signals that a checkpoint stores, by name."""
         names = PERSISTENT_STATE if self.dimensions else ()
-        return {f"observation_{name}": model.sig[self._scaler][name] for name in names}
+        return {f"observation_{name}": model.sig[self.scaler][name] for name in names}
 
     def compute_rates(self, scaled: ArrayLike) -> NDArray:
         """Return the steady firing rates in Hz, one row per row of scaled observations."""

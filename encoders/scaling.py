@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 
+DEFAULT_CALIBRATION_STEPS = 2000
 MAX_SCORE = 100.0  # Standard deviations; a value beyond this is an outlier.
 RECALIBRATION_OUTLIER_COUNT = 20
 PERSISTENT_STATE = ("mean", "scale", "sample_count", "outlier_count")

@@ -53,6 +53,10 @@ class EnvironmentDriver:
         self.is_episodic = self.is_centered = False
         self.restart()
 
+    def describe_spaces(self) -> str:
+        """Return the properties of the spaces that a trained model depends on."""
+        return f"{self.observations.describe()}; {self.actions.describe()}"
+
     def restart(self, episode_index: int = 0, step_count: int = 0) -> None:
         """Make the next call of `advance` begin episode `episode_index`."""
         self.episode_index, self.step_count = episode_index, step_count

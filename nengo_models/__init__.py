@@ -8,6 +8,7 @@ from nengo_rl.envs.pong.registration import register_pong
 if TYPE_CHECKING:
     from nengo_rl.actor_critic import ActorCritic as ActorCritic
     from nengo_rl.agent import Agent as Agent
+    from nengo_rl.backends import BatchSimulator as BatchSimulator
     from nengo_rl.backends import ExactLIF as ExactLIF
     from nengo_rl.backends import KernelNeuronType as KernelNeuronType
     from nengo_rl.backends import KernelProcess as KernelProcess
@@ -36,7 +37,7 @@ register_pong()
 _EXPORTS = {
     "actor_critic": ("ActorCritic",),
     "agent": ("Agent",),
-    "backends": ("ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
+    "backends": ("BatchSimulator", "ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
     "backends.dl": ("import_nengo_dl",),
     "config": ("ActorCriticConfig", "STQNConfig"),
     "encoders": ("GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"),

@@ -219,15 +219,11 @@ class Agent:
         seed = 0 if deterministic else derive_seed(self.config.seed, "prediction", next(self._prediction_indices))
         return self._get_inference_runner(deterministic).compute_action(observation, seed)
 
-    def _describe_spaces(self) -> str:
-        driver = self._runner.driver
-        return f"{driver.observations.describe()}; {driver.actions.describe()}"
-
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint atomically."""
         checkpoint = Checkpoint(
             self.config.model_dump(mode="json"),
-            self._describe_spaces(),
+            self._runner.driver.describe_spaces(),
             self._latest,
             self._boundary,
             self.history.columns,
@@ -248,12 +244,18 @@ class Agent:
         checkpoint = read_checkpoint(Path(path) / "checkpoint.npz" if Path(path).is_dir() else path)
         config = checkpoint.config | {"backend": "jax", "device": "cpu"}
         agent = cls(env, config=config, **settings)
-        if checkpoint.spaces != agent._describe_spaces():
-            raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({agent._describe_spaces()})")
+        if checkpoint.spaces != (spaces := agent._runner.driver.describe_spaces()):
+            raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
         for name, value in agent.state.items():
             shape = getattr(checkpoint.latest.state.get(name), "shape", None)
             if shape != value.shape:
                 raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
+        stored = create_config(config)
+        for name in (*stored.encoding_settings, "model", "seed"):
+            if getattr(agent.config, name, None) != getattr(stored, name):
+                raise ValueError(
+                    f"{path} was trained with {name}={getattr(stored, name)!r}; its weights do not apply to {name}={settings.get(name)!r}"
+                )
         agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
         agent._runner.driver.origin = checkpoint.observation_origin
         agent.history, agent.timing = History(checkpoint.history), checkpoint.timing

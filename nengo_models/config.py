@@ -26,6 +26,7 @@ class RunConfig(Settings):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
     rate_settings: ClassVar[tuple[str, ...]] = ()  # The settings to lower if learning diverges.
+    encoding_settings: ClassVar[tuple[str, ...]] = ()  # Those that give the weights their meaning.
     runner_entry_point: ClassVar[str] = "nengo_rl.network_runner:NetworkRunner"
 
     env_id: str | None = declare_setting(None, "Gymnasium id, optionally as module:Name-v0.")
@@ -100,6 +101,7 @@ class ActorCriticConfig(RunConfig):
     }
 
     rate_settings = ("critic_rate", "actor_rate")
+    encoding_settings = ("encoder", "sparsity", "max_rate", "length_scale", "scale_range", "cells_per_module", "pointer_size", "rule", "centering")
 
     model: Literal["actor-critic"] = "actor-critic"
     encoder: Literal["grid", "ssp", "raw", "one-hot"] = declare_setting("grid", "grid, ssp, raw or one-hot.")
@@ -157,6 +159,7 @@ class STQNConfig(RunConfig):
     }
 
     rate_settings = ("replay_rate",)
+    encoding_settings = ("grid_size", "heading_count")
 
     model: Literal["stqn"] = "stqn"
     max_steps: int = Field(2_000_000, ge=0)
@@ -181,6 +184,7 @@ class ArtCriticConfig(RunConfig):
     """Settings of Art-Critic, the thesis's A2C baseline, with the values of its Table 3.1."""
 
     rate_settings = ("adam_rate",)
+    encoding_settings = ("encoder",)
     runner_entry_point = "nengo_rl.benchmarks.baselines.art_critic:ArtCriticRunner"
 
     model: Literal["art-critic"] = "art-critic"

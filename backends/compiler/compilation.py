@@ -1,4 +1,4 @@
-"""Compilation of loops, with an in-memory cache."""
+"""Compilation of loops, cached in memory and on disk."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from nengo_rl.backends.compiler.cache import use_persistent_cache
 from nengo_rl.backends.compiler.loop import LoopInput, LoopOutput, create_loop
 from nengo_rl.backends.compiler.program import Program
 
@@ -31,8 +32,10 @@ def get_device(name: str) -> Any:
 def _compile_loop(program: Program, device: Any, structure: Any, types: tuple[Any, ...]) -> Any:
     sharding = jax.sharding.SingleDeviceSharding(device)
     inputs = structure.unflatten([jax.ShapeDtypeStruct(*type_, sharding=sharding) for type_ in types])
-    lowered = jax.jit(create_loop(program, device.platform)).lower(inputs)
-    return lowered.compile(CPU_OPTIONS if device.platform == "cpu" else None)
+    is_single_cpu = device.platform == "cpu" and not inputs.token.shape
+    lowered = jax.jit(create_loop(program, is_single_cpu)).lower(inputs)
+    with use_persistent_cache():
+        return lowered.compile(CPU_OPTIONS if device.platform == "cpu" else None)
 
 
 def compile_loop(program: Program, device: Any, inputs: LoopInput) -> Callable[[LoopInput], LoopOutput]:

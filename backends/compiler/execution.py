@@ -74,22 +74,28 @@ class Execution:
         self.state = state
         self.write_signals(merged_values)
 
-    def create_input(self, completed_steps: int, step_limit: int) -> LoopInput:
-        """Return the arguments for up to `step_limit` steps, at most the plan's chunk size."""
-        plan, tables, sample_rows = self.plan, [], []
+    def create_tables(self, completed_steps: int, step_limit: int) -> list[NDArray]:
+        """Return the input tables for up to `step_limit` steps, at most the plan's chunk size."""
+        plan, tables = self.plan, []
         for table in plan.tables:
             tables.append(np.zeros((plan.chunk_size, table.output.size), plan.program.dtype))
             tables[-1][:step_limit] = table.get_rows(completed_steps + 1, step_limit)
-        for period in plan.probe_groups:
-            is_sampled = (completed_steps + 1 + np.arange(plan.chunk_size)) % period < 1
-            sample_rows.append(np.where(is_sampled, is_sampled.cumsum() - 1, -1).astype(np.int32))
-        return LoopInput(self.state, self.constants, tables, self._token, sample_rows, np.int32(step_limit))
+        return tables
+
+    def create_sample_rows(self, completed_steps: int) -> list[NDArray]:
+        masks = ((completed_steps + 1 + np.arange(self.plan.chunk_size)) % period < 1 for period in self.plan.probe_groups)
+        return [np.where(is_sampled, is_sampled.cumsum() - 1, -1).astype(np.int32) for is_sampled in masks]
+
+    def check_error_flags(self) -> None:
+        for kernel in self.plan.checked_kernels:
+            kernel.check_error_flag(self.read_signal)
 
     def run_chunk(self, completed_steps: int, step_limit: int) -> tuple[LoopInput, LoopOutput]:
         with jax.enable_x64(self.plan.program.dtype == "float64"):
             if not self._is_on_device:
                 self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True
-            inputs = self.create_input(completed_steps, step_limit)
+            tables, sample_rows = self.create_tables(completed_steps, step_limit), self.create_sample_rows(completed_steps)
+            inputs = LoopInput(self.state, self.constants, tables, self._token, sample_rows, np.int32(step_limit))
             self._loop = self._loop or compile_loop(self.plan.program, self.device, inputs)
             with self.host.serve_calls(completed_steps):
                 outputs = self._loop(inputs)

@@ -83,9 +83,9 @@ class Host:
         return run_operators
 
     @contextmanager
-    def serve_calls(self, completed_steps: int) -> Iterator[None]:
-        """Accept calls for a chunk that follows `completed_steps` time steps."""
-        self.error = None
+    def serve_calls(self, completed_steps: int, error: BaseException | None = None) -> Iterator[None]:
+        """Accept calls for a chunk that follows `completed_steps` steps; after `error`, output zeros."""
+        self.error = error
         self._step_counts[:] = [completed_steps] * len(self._step_counts)
         _running_hosts[self.token] = self
         try:

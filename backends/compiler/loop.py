@@ -39,7 +39,7 @@ class LoopOutput(NamedTuple):
     probe_buffers: list[Array]
 
 
-def run_host_instruction(instruction: HostInstruction, platform: str, argument: Array) -> Array:
+def run_host_instruction(instruction: HostInstruction, is_single_cpu: bool, argument: Array) -> Array:
     group_index, result_shape = instruction.group_index, (instruction.result_size + 1,)
     result_type = jax.ShapeDtypeStruct(result_shape, argument.dtype)
 
@@ -53,7 +53,7 @@ def run_host_instruction(instruction: HostInstruction, platform: str, argument: 
             call_host(group_index, argument[index], result[index])
         return result
 
-    if platform == "cpu":
+    if is_single_cpu:
         return buffer_callback(call_with_buffers, result_type, has_side_effect=True)(argument)
     # The dependence on the token keeps this call in the loop and in order.
     return jax.pure_callback(call_with_copies, result_type, argument, vmap_method="broadcast_all")
@@ -96,18 +96,18 @@ def write_sample(buffer: Array, value: Array, row: Array, is_subsampled: bool) -
     return write_row(0, buffer)
 
 
-def compile_as_unit(function: Callable[..., Any], platform: str) -> Callable[..., Any]:
+def compile_as_unit(function: Callable[..., Any], is_single_cpu: bool) -> Callable[..., Any]:
     """Have XLA's CPU backend emit `function` as one native routine instead of one per operation.
 
     Scheduling single operations costs more than most of them do, and it moves the loop, with its
     host calls, to a worker thread. XLA ignores the request if it cannot honor it.
     """
-    if platform != "cpu":
+    if not is_single_cpu:
         return function
     return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
 
 
-def run_iteration(program: Program, platform: str, inputs: LoopInput, carry: LoopOutput) -> LoopOutput:
+def run_iteration(program: Program, is_single_cpu: bool, inputs: LoopInput, carry: LoopOutput) -> LoopOutput:
     """Run one time step: the kernels before each host call, that call, and then the remainder."""
     index, token = carry.step_count, carry.token
     map_batch: Callable[..., Any] = jax.vmap if token.ndim else lambda function: function
@@ -118,8 +118,8 @@ def run_iteration(program: Program, platform: str, inputs: LoopInput, carry: Loo
         if isinstance(instruction, KernelInstruction):
             kernels.append(instruction)
             continue
-        results, argument = compile_as_unit(map_batch(partial(prepare_host_call, kernels, instruction)), platform)(arrays, token)
-        output = map_batch(partial(run_host_instruction, instruction, platform))(argument)
+        results, argument = compile_as_unit(map_batch(partial(prepare_host_call, kernels, instruction)), is_single_cpu)(arrays, token)
+        output = map_batch(partial(run_host_instruction, instruction, is_single_cpu))(argument)
         arrays, token, kernels = arrays | results | {instruction.result: output}, output[..., -1], []
 
     def complete_iteration(carry: LoopOutput) -> LoopOutput:
@@ -130,27 +130,31 @@ def run_iteration(program: Program, platform: str, inputs: LoopInput, carry: Loo
         ]
         return LoopOutput(carry.step_count + 1, state, jnp.where(is_stopping, -1, token), buffers)
 
-    if platform != "cpu" or len(kernels) == len(program.instructions):
+    if not is_single_cpu or len(kernels) == len(program.instructions):
         return complete_iteration(carry)
     # A loop of one iteration keeps the copies that in-place updates need inside the unit.
     run_once = partial(jax.lax.while_loop, lambda carry: carry.step_count == index, complete_iteration)
-    return compile_as_unit(run_once, platform)(carry)
+    return compile_as_unit(run_once, is_single_cpu)(carry)
 
 
-def create_loop(program: Program, platform: str) -> Callable[[LoopInput], LoopOutput]:
-    """Return the function that runs up to `step_limit` steps, until a token becomes negative."""
+def create_loop(program: Program, is_single_cpu: bool) -> Callable[[LoopInput], LoopOutput]:
+    """Return the function that runs up to `step_limit` steps, until no token is positive.
+
+    Args:
+        is_single_cpu: The loop runs one model, not a batch, on a CPU.
+    """
 
     def run_chunk(inputs: LoopInput) -> LoopOutput:
         buffers = [
             jnp.zeros((*inputs.token.shape, probe.row_count, *probe.value.shape), program.dtype) for probe in program.probes
         ]
         # GPUs default to fewer mantissa bits; on a CPU the setting selects a slow code path.
-        with jax.default_matmul_precision(None if platform == "cpu" else "highest"):
+        with jax.default_matmul_precision(None if is_single_cpu else "highest"):
             return jax.lax.while_loop(
-                lambda carry: (carry.step_count < inputs.step_limit) & jnp.all(carry.token > 0),
-                partial(run_iteration, program, platform, inputs),
+                lambda carry: (carry.step_count < inputs.step_limit) & jnp.any(carry.token > 0),
+                partial(run_iteration, program, is_single_cpu, inputs),
                 LoopOutput(jnp.int32(0), list(inputs.state), inputs.token, buffers),
             )
 
     has_host_calls = any(isinstance(instruction, HostInstruction) for instruction in program.instructions)
-    return run_chunk if has_host_calls else compile_as_unit(run_chunk, platform)
+    return run_chunk if has_host_calls else compile_as_unit(run_chunk, is_single_cpu)

@@ -1,0 +1,57 @@
+"""Art-Critic's inputs: the observation itself, or the semantic pointer of a Nengo encoder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from nengo_rl.backends.kernel import Arrays
+from nengo_rl.encoders import GridCellEncoder, SSPEncoder
+from nengo_rl.encoders.phases import compute_phases, compute_pointer
+from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, standardize
+from nengo_rl.envs.observations import ObservationAdapter
+
+
+@jax.jit(static_argnames="size")
+def encode_pointer(x: jax.Array, state: Arrays, constants: Any, size: int) -> tuple[jax.Array, Arrays]:
+    scaler_constants, phase_constants = constants
+    dimensions = state["mean"].size
+    state = standardize(x[:dimensions], **state, **scaler_constants)
+    phases = compute_phases(x.at[:dimensions].set(state.pop("output")), **phase_constants)["output"]
+    return compute_pointer(phases, size)["output"], state
+
+
+class FeatureEncoder:
+    """Runs the scaling and pointer kernels of the "ssp" or "grid" encoder, without its neurons."""
+
+    def __init__(self, name: str, observations: ObservationAdapter, seed: int, is_calibrating: bool) -> None:
+        self.size = observations.size
+        self._state: dict[str, Any] = {}
+        if name != "raw":
+            encoder = (SSPEncoder if name == "ssp" else GridCellEncoder)(
+                observations.dimensions,
+                symbol_counts=observations.symbol_counts,
+                calibration_steps=DEFAULT_CALIBRATION_STEPS * is_calibrating,
+                seed=seed,
+            )
+            self.size = encoder.pointer.size_out
+            self._state, self._constants = jax.device_put((encoder.scaler.state, (encoder.scaler.constants, encoder.phases.output.constants)))
+
+    def start_episode(self) -> None:
+        if self._state:
+            self._state["previous"] = np.zeros(self._state["previous"].shape, np.float32)
+
+    def encode(self, observation: list[float]) -> NDArray:
+        vector = np.array(observation, np.float32)
+        if not self._state:
+            return vector
+        pointer, self._state = encode_pointer(vector, self._state, self._constants, self.size)
+        return np.asarray(pointer)
+
+    def get_state(self) -> dict[str, NDArray]:
+        return {f"observation_{name}": np.asarray(self._state[name]) for name in PERSISTENT_STATE if self._state}
+
+    def set_state(self, state: Mapping[str, NDArray]) -> None:
+        self._state |= {name: state[f"observation_{name}"] for name in PERSISTENT_STATE if self._state}

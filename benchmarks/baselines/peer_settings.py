@@ -1,0 +1,54 @@
+"""RL Baselines3 Zoo's tuned settings. Other environments get Stable-Baselines3's defaults."""
+
+from typing import Any, NamedTuple
+
+
+class PeerSettings(NamedTuple):
+    """`schedule_steps` is the Zoo's budget, over which the learning and exploration rates decay."""
+
+    arguments: dict[str, Any]
+    schedule_steps: int | None = None
+    env_count: int = 1
+    is_normalized: bool = False
+
+
+def create_linear_schedule(initial_value: float) -> Any:
+    return lambda remaining_fraction: initial_value * max(remaining_fraction, 0)
+
+
+def create_ppo_settings(env_count: int, rollout_steps: int, discount: float, gae_lambda: float, **arguments: Any) -> PeerSettings:
+    schedule_steps, is_normalized = arguments.pop("schedule_steps", 1_000_000), arguments.pop("is_normalized", False)
+    arguments = {"n_steps": rollout_steps, "gamma": discount, "gae_lambda": gae_lambda, "n_epochs": 4} | arguments
+    return PeerSettings(arguments, schedule_steps, env_count, is_normalized)
+
+
+DQN_COLUMNS = (
+    "learning_rate",
+    "gamma",
+    "batch_size",
+    "buffer_size",
+    "learning_starts",
+    "train_freq",
+    "gradient_steps",
+    "target_update_interval",
+    "exploration_fraction",
+    "exploration_final_eps",
+)
+
+
+def create_dqn_settings(schedule_steps: int, *values: float) -> PeerSettings:
+    return PeerSettings(dict(zip(DQN_COLUMNS, values, strict=True)) | {"policy_kwargs": {"net_arch": [256, 256]}}, schedule_steps)
+
+
+TUNED_SETTINGS = {
+    ("ppo", "CartPole-v1"): create_ppo_settings(
+        8, 32, 0.98, 0.8, schedule_steps=100_000, n_epochs=20, batch_size=256, learning_rate=create_linear_schedule(1e-3), clip_range=create_linear_schedule(0.2)
+    ),
+    ("ppo", "Acrobot-v1"): create_ppo_settings(16, 256, 0.99, 0.94, is_normalized=True),
+    ("ppo", "MountainCar-v0"): create_ppo_settings(16, 16, 0.99, 0.98, is_normalized=True),
+    ("ppo", "LunarLander-v3"): create_ppo_settings(16, 1024, 0.999, 0.98, ent_coef=0.01),
+    ("dqn", "CartPole-v1"): create_dqn_settings(50_000, 2.3e-3, 0.99, 64, 100_000, 1000, 256, 128, 10, 0.16, 0.04),
+    ("dqn", "Acrobot-v1"): create_dqn_settings(100_000, 6.3e-4, 0.99, 128, 50_000, 0, 4, -1, 250, 0.12, 0.1),
+    ("dqn", "MountainCar-v0"): create_dqn_settings(120_000, 4e-3, 0.98, 128, 10_000, 1000, 16, 8, 600, 0.2, 0.07),
+    ("dqn", "LunarLander-v3"): create_dqn_settings(100_000, 6.3e-4, 0.99, 128, 50_000, 0, 4, -1, 250, 0.12, 0.1),
+}

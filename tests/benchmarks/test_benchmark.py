@@ -1,0 +1,134 @@
+import tomllib
+
+import pytest
+import tomli_w
+from distributed import LocalCluster
+
+import nengo_rl
+from nengo_rl.benchmarks import batches, benchmark
+from nengo_rl.benchmarks.experiment import expand_experiment
+from nengo_rl.benchmarks.reproduce import REPRODUCTIONS, select_runs
+from nengo_rl.config_files import create_config
+from nengo_rl.run_directory import RunDirectory
+
+from environments import FAULTY
+from helpers import ROOT, call_cli, get_cli_error, mark_extra, read_episodes, read_summary
+
+BASE = {"environments": [FAULTY], "seeds": [0, 1], "settings": {"max_steps": 600}}
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+def write_toml(directory, values):
+    (directory / "input.toml").write_text(tomli_w.dumps(values))
+    return directory / "input.toml"
+
+
+def test_product_applies_settings_only_to_models_that_have_them():
+    runs = expand_experiment(BASE | {"models": ["actor-critic", "random"], "encoders": ["grid", "raw"], "overrides": {"slow": {"actor_rate": 0.01}}})
+    assert [(run.label, run.config.seed) for run in runs] == [(f"{name} slow", seed) for seed in (0, 1) for name in ("actor-critic grid", "actor-critic raw", "random")]
+    assert (runs[1].config.encoder, runs[1].config.actor_rate, runs[2].config.max_steps) == ("raw", 0.01, 600)
+
+
+@pytest.mark.parametrize("name", ["..", "../../x", "/etc", "a\\..\\b", "."])
+def test_names_cannot_leave_the_output_directory(tmp_path, name):
+    (run, _) = expand_experiment(BASE | {"environments": [name], "overrides": {name: {}}})
+    assert (tmp_path / run.path).resolve().parents[2] == tmp_path
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"seed": [1]}, "nearest valid key is 'seeds'"),
+        ({"seeds": [1, 1]}, "two runs"),
+        ({"seeds": "all"}, "seeds = 'all'"),
+        ({"settings": {"seed": 3}}, "use 'seeds'"),
+        ({"overrides": {"a": {}, "b": {"discont": 0.5}}}, "'discont'"),
+        ({"encoders": ["grid", "hex"]}, "'hex'"),
+        ({"environments": ["CartPole-v1", "Missing-v0"]}, "Missing-v0"),
+        ({"models": ["actor-critic", "stqn"]}, "plays only"),
+        ({"seeds": list(range(100_001))}, "limit is 100,000"),
+    ],
+)
+def test_invalid_experiment_is_refused_before_any_run(tmp_path, changes, message):
+    assert message in get_cli_error("benchmark", write_toml(tmp_path, BASE | changes), "--output-directory", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_killed_worker_and_failing_run_do_not_change_the_other_results(tmp_path, scheduler):
+    overrides = {"killed": {"env_kwargs": {"fault": "exit", "marker": str(tmp_path / "marker")}}, "failing": {"env_kwargs": {"fault": "exception"}}}
+    arguments = ["benchmark", write_toml(tmp_path, BASE | {"overrides": overrides}), "--output-directory", tmp_path / "out", "--scheduler", scheduler]
+    assert "2 of 4 runs failed" in get_cli_error(*arguments)
+    assert (tmp_path / "marker").exists()
+    (directory,) = (tmp_path / "out").glob("environments*")
+    for seed in (0, 1):
+        call_cli("train", FAULTY, "--seed", seed, "--max-steps", 600, "--output-directory", tmp_path / str(seed))
+        assert read_episodes(directory / f"actor-critic_killed/seed-{seed}") == read_episodes(tmp_path / str(seed))
+        assert read_summary(directory / f"actor-critic_failing/seed-{seed}")["error"] == "ValueError: the motor overheated"
+
+
+def test_second_call_repeats_only_unfinished_runs(tmp_path, scheduler):
+    arguments = ["benchmark", write_toml(tmp_path, BASE), "--output-directory", tmp_path / "out"]
+    call_cli(*arguments, "--workers", 1)
+    first, second = sorted((tmp_path / "out").rglob("summary.json"))
+    modified_time = first.stat().st_mtime_ns
+    second.unlink()
+    call_cli(*arguments, "--scheduler", scheduler)
+    assert (first.stat().st_mtime_ns, read_summary(second.parent)["steps"]) == (modified_time, 600)
+    write_toml(tmp_path, BASE | {"settings": {"max_steps": 700}})
+    assert "max_steps=600" in get_cli_error(*arguments)
+
+
+def test_sweep_prunes_resumes_and_writes_the_best_configuration(tmp_path, scheduler):
+    import optuna
+
+    sweep = {"settings": {"env_id": "CartPole-v1", "max_steps": 2400}, "parameters": {"actor_rate": {"low": 1e-4, "high": 0.5, "log": True}}}
+    for trial_count in (10, 24):
+        call_cli("sweep", write_toml(tmp_path, sweep | {"trial_count": trial_count}), "--output-directory", tmp_path, "--scheduler", scheduler)
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(tmp_path / "study.log")))
+    study = optuna.load_study(study_name="sweep", storage=storage)
+    assert len(study.trials) == 24
+    assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}
+    agent = nengo_rl.Agent(config=tmp_path / "best.toml")
+    assert agent.config.actor_rate > 0.01
+    assert agent.train().returns[-100:].mean() == pytest.approx(study.best_value)
+    path = write_toml(tmp_path, sweep | {"trial_count": 30, "seeds": [5]})
+    assert "other settings" in get_cli_error("sweep", path, "--output-directory", tmp_path)
+
+
+def test_example_files_are_valid():
+    from nengo_rl.benchmarks.sweep_space import read_sweep
+
+    examples = {path.stem: tomllib.loads(path.read_text()) for path in (ROOT / "docs/examples").glob("*.toml")}
+    assert len(read_sweep(examples["thesis_sweep"]).create_extreme_configs()) == 11
+    assert len(expand_experiment(examples["experiment"])) == 18
+    for name in REPRODUCTIONS:
+        assert len({run.config.seed for run in select_runs(name, is_quick=False)}) == 5
+
+
+def test_gpu_runs_that_differ_in_values_share_a_batch():
+    shared = {"env_id": "CartPole-v1", "device": "gpu", "compile_environment": True}
+    changes = [{}, {"seed": 1, "actor_rate": 0.5}, {"neuron_count": 10}, {"device": "cpu"}, {"device": "cpu"}]
+    assert batches.group_configs([create_config(shared | change) for change in changes]) == [[0, 1], [2], [3], [4]]
+
+
+@mark_extra("flax")
+def test_batched_runs_learn_and_yield_usual_run_directories(tmp_path):
+    settings = {"max_steps": 5000, "compile_environment": True}
+    runs = expand_experiment({"environments": ["CartPole-v1"], "seeds": [0], "settings": settings, "overrides": {"a": {}, "b": {"critic_rate": 500}, "c": {"discount": 0.98}}})
+    summaries = [benchmark.store_files(run, files, RunDirectory(tmp_path / run.label)) for run, files in zip(runs, benchmark.execute_runs(runs), strict=True)]
+    assert [summary["status"] for summary in summaries] == ["finished", "failed", "finished"]
+    agent = nengo_rl.Agent.load(tmp_path / runs[2].label)
+    assert agent.step_count == 5000
+    assert agent.history.returns[-5:].mean() > 150
+
+
+@pytest.mark.parametrize(("name", "figure"), [pytest.param("minigrid", "MiniGrid-Empty-8x8-v0", marks=mark_extra("minigrid")), ("stqn-table", "nengo_rl_PongLowEasy-v0")])
+def test_quick_reproduction_writes_its_figures(tmp_path, scheduler, name, figure):
+    call_cli("reproduce", name, "--quick", "--output-directory", tmp_path, "--scheduler", scheduler)
+    assert (tmp_path / "report" / f"{figure}.png").stat().st_size > 10_000

@@ -1,0 +1,66 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from nengo_rl.benchmarks.reports.curves import compute_interval
+from nengo_rl.benchmarks.reports.results import read_curve
+from nengo_rl.benchmarks.reports.stqn import fit_exponential, fit_square_root
+
+from helpers import call_cli, get_cli_error
+
+
+def write_run(directory, returns, **summary):
+    directory.mkdir()
+    rows = (f"{index},{10 * index},{value},10,{index / 10}\n" for index, value in enumerate(returns, 1))
+    (directory / "episodes.csv").write_text("episode,step,return,length,seconds\n" + "".join(rows))
+    (directory / "summary.json").write_text(json.dumps({"env_id": "Env-v0", "model": "random", "status": "finished"} | summary))
+
+
+def read_table(directory):
+    with (directory / "report/summary.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_table_counts_unsolved_and_failed_runs(tmp_path):
+    for index, (mean_return, step) in enumerate([(1, 100), (2, 300), (6, 200), (100, None)]):
+        write_run(tmp_path / str(index), [1, 2], mean_return=mean_return, solved=step is not None, solved_at_step=step)
+    write_run(tmp_path / "failed", [], status="failed")
+    call_cli("report", tmp_path)
+    (row,) = read_table(tmp_path)
+    columns = ("runs", "unfinished", "solved", "median_steps_to_solve", "median_return", "interquartile_mean_return")
+    assert [float(row[column]) for column in columns] == [5, 1, 3, 300, 4, 4]
+
+
+def test_names_stay_text_and_the_page_is_self_contained(tmp_path):
+    write_run(tmp_path / "run", [1, 2], env_id="../<script>$\\x$", label="=1+1<b>")
+    call_cli("report", tmp_path)
+    page = (tmp_path / "report/report.html").read_text()
+    assert "<script>" not in page
+    assert "<b>" not in page
+    assert page.count('src="') == page.count('src="data:image/png') == 1
+    assert read_table(tmp_path)[0]["label"] == "'=1+1<b>"
+    assert sorted(path.suffix for path in (tmp_path / "report").iterdir()) == [".csv", ".html", ".png", ".svg"]
+
+
+def test_curve_is_the_running_mean_of_100_episodes(tmp_path):
+    write_run(tmp_path / "run", range(1, 301))
+    curve = read_curve(tmp_path / "run/episodes.csv")
+    np.testing.assert_allclose(curve[[0, 49, 299]], [[1, 10, 0.1, 1], [50, 500, 5, 25.5], [300, 3000, 30, 250.5]])
+
+
+def test_interval_matches_the_normal_approximation():
+    samples = np.random.default_rng(0).normal(size=(400, 3))
+    low, high = compute_interval(samples)
+    np.testing.assert_allclose(high - low, 2 * 1.96 * samples.std(axis=0) / 20, rtol=0.15)
+
+
+def test_fits_recover_their_parameters():
+    distances = np.linspace(10, 30, 5)
+    assert fit_square_root(distances, 3 * np.sqrt(30 - distances) + 2)[0] == pytest.approx({"A": 3, "C": 2})
+    assert fit_exponential(distances, -0.9 * np.exp(-0.2 * distances))[0] == pytest.approx({"A": -0.9, "tau_C": -0.2}, rel=1e-3)
+
+
+def test_directory_without_runs_is_an_error(tmp_path):
+    assert "no run directory" in get_cli_error("report", tmp_path)
