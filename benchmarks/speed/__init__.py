@@ -1,0 +1,1 @@
+"""Speed and memory measurements. See docs/results.md for the commands."""
