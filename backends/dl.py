@@ -83,9 +83,9 @@ class PythonStepBuilder(UnmergedBuilder):
 
     def build_step(self, signals: Any) -> Any:
         (op,) = self.ops
-        output = tf.numpy_function(self.run_elements, [signals.gather(signals[op.input])], signals.dtype)
-        output.set_shape(signals[op.output].full_shape)
-        signals.scatter(signals[op.output], output)
+        output = tf.numpy_function(self.run_elements, [signals.gather(signals[op.reads[0]])], signals.dtype)
+        output.set_shape(signals[op.sets[0]].full_shape)
+        signals.scatter(signals[op.sets[0]], output)
         return output
 
     def build_post(self, signals: Any) -> None:

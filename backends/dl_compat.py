@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from importlib import import_module
 from types import ModuleType
 
@@ -34,7 +35,10 @@ def load_nengo_dl() -> ModuleType:
     displaced = {name: sys.modules.pop(name) for name in MOVED_MODULES if name in sys.modules}
     sys.modules.update({name: import_module(target) for name, target in MOVED_MODULES.items()})
     try:
-        return import_module("nengo_dl")
+        with warnings.catch_warnings():
+            # The tests of this package cover the Nengo version that NengoDL warns about.
+            warnings.filterwarnings("ignore", "This version of NengoDL has not been tested")
+            return import_module("nengo_dl")
     finally:
         for name in MOVED_MODULES:
             del sys.modules[name]

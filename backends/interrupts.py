@@ -11,7 +11,8 @@ from types import FrameType
 def defer_signals(*signal_numbers: int) -> Iterator[list[int]]:
     """Yield the list of received signals, and deliver the first one on exit.
 
-    A second SIGINT raises KeyboardInterrupt at once. Only the main thread receives signals.
+    A second SIGINT raises KeyboardInterrupt at once. Ignored signals stay ignored, and only the
+    main thread receives any.
     """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
@@ -23,7 +24,7 @@ def defer_signals(*signal_numbers: int) -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(signal_number)
 
-    handlers = {number: signal.signal(number, record_signal) for number in signal_numbers}
+    handlers = {number: signal.signal(number, record_signal) for number in signal_numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)}
     try:
         yield received
     finally:

@@ -151,14 +151,13 @@ class SimKernel(Operator):
         )
         if period > 1:
             state |= create_state(**{f"held_{name}": signal.initial_value for name, signal in (sets | updates).items()})
-        self.results = results | state
+        results |= state
         if seed is not None or period > 1 or "step" in get_parameter_names(kernel):
             if model is None:
                 raise BuildError(f"Kernel {self.tag} needs the step counter; pass model")
             reads["step"] = model.step
         if seed is not None:
             state["seed"] = create_signal(seed, "seed")
-        self.arguments = reads | state
         self.increment_names = frozenset(incs)
         self.linear_in = linear_in
         self.function = BoundKernel(
@@ -166,6 +165,22 @@ class SimKernel(Operator):
         )
         self.reads, self.sets = list(reads.values()), list(sets.values())
         self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]
+        self._argument_indices, self._result_indices = (
+            {name: self.all_signals.index(signal) for name, signal in signals.items()} for signals in (reads | state, results)
+        )
+
+    @property
+    def arguments(self) -> dict[str, Signal]:
+        return self._resolve_signals(self._argument_indices)
+
+    @property
+    def results(self) -> dict[str, Signal]:
+        return self._resolve_signals(self._result_indices)
+
+    def _resolve_signals(self, indices: Mapping[str, int]) -> dict[str, Signal]:
+        """Look signals up in `all_signals`, because Nengo's optimizer replaces them there."""
+        signals = self.all_signals
+        return {name: signals[index] for name, index in indices.items()}
 
     def check_error_flag(self, read_signal: Callable[[Signal], Any]) -> None:
         if self.error_message is not None and np.any(read_signal(self.results["error_flag"])):

@@ -17,11 +17,11 @@ class SimPythonStep(Operator):
 
     def __init__(self, create_step: Callable[[int, float], StepFunction], input: Signal, output: Signal, tag: str) -> None:
         super().__init__(tag=tag)
-        self.create_step, self.input, self.output = create_step, input, output
+        self.create_step = create_step
         self.reads, self.sets, self.incs, self.updates = [input], [output], [], []
 
     def make_step(self, signals: Any, dt: float, rng: Any) -> Callable[[], None]:
-        step, input, output = self.create_step(0, dt), signals[self.input], signals[self.output]
+        step, input, output = self.create_step(0, dt), signals[self.reads[0]], signals[self.sets[0]]
 
         def step_python() -> None:
             output[:] = step(input.tolist())

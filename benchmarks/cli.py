@@ -1,6 +1,7 @@
 """The `nengo-rl` command. Each subcommand imports its implementation only when it runs."""
 
 import os
+import signal
 import sys
 import traceback
 from dataclasses import dataclass
@@ -182,6 +183,7 @@ def is_user_error(error: Exception) -> bool:
 
 def run_cli(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     sys.path.append(os.getcwd())  # For the module of a module:Name-v0 id.
     try:
         tyro.extras.subcommand_cli_from_dict(

@@ -36,6 +36,9 @@ def create_agent(config: RunConfig) -> Any:
 
 def check_config(config: RunConfig) -> None:
     """Raise the error that constructing the environment or a Nengo model would, without running it."""
+    if config.observation == "pixels":
+        Agent(config=config).close()
+        return
     with create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs) as env:
         get_reward_threshold(config, env)
         if config.model in NETWORK_TYPES:

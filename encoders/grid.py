@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_NEURON_COUNT, EncoderOptions, check_limit
-from nengo_rl.encoders.phases import PhaseEncoder, sample_scales
+from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
 
 DRIVE_SAMPLE_COUNT = 50_000
 MAX_MODULE_DIMENSIONS = 4
@@ -42,6 +42,20 @@ def sample_orthonormal_bases(rng: np.random.RandomState, count: int, size: int, 
     """Return `count` uniformly distributed matrices of shape (rank, size) with orthonormal rows."""
     q, r = np.linalg.qr(rng.standard_normal((count, size, rank)))
     return (q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]).transpose(0, 2, 1)
+
+
+def get_module_rank(dimensions: int) -> int:
+    """Return the dimensionality of a module's simplex; the maximum if there are only symbols."""
+    return min(dimensions, MAX_MODULE_DIMENSIONS) or MAX_MODULE_DIMENSIONS
+
+
+def sample_grid_frequencies(rng: np.random.RandomState, module_count: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+    """Return A, (waves, dimensions): simplex vertices, ordered by vertex and then by module."""
+    rank, scales = get_module_rank(dimensions), sample_scales(rng, module_count, dimensions, length_scale, scale_range)
+    if not dimensions:
+        return np.zeros((module_count * (rank + 1), 0))
+    vertices = create_simplex(rank) @ sample_orthonormal_bases(rng, module_count, dimensions, rank)
+    return (np.sqrt(dimensions) * scales[:, None, None] * vertices).transpose(1, 0, 2).reshape(-1, dimensions)
 
 
 def balance_phases(phases: NDArray) -> NDArray:
@@ -79,26 +93,21 @@ class GridCellEncoder(PhaseEncoder):
         *,
         cells_per_module: int = 40,
         length_scale: float | None = None,
-        scale_range: float = 5.0,
+        scale_range: float = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)
         check_limit("cells_per_module", cells_per_module, MAX_NEURON_COUNT)
         cells_per_module = min(cells_per_module, self.neuron_count)
         module_count = math.ceil(self.neuron_count / cells_per_module)
-        rank = min(dimensions, MAX_MODULE_DIMENSIONS) or MAX_MODULE_DIMENSIONS
+        rank = get_module_rank(dimensions)
         wave_count = module_count * (rank + 1)
         self.check_wave_count(wave_count)
 
-        scales = sample_scales(self.rng, module_count, dimensions, length_scale, scale_range)
-        frequencies = np.zeros((module_count, rank + 1, dimensions))
-        if dimensions:
-            bases = sample_orthonormal_bases(self.rng, module_count, dimensions, rank)
-            frequencies = np.sqrt(dimensions) * scales[:, None, None] * (create_simplex(rank) @ bases)
+        frequencies = sample_grid_frequencies(self.rng, module_count, dimensions, length_scale, scale_range)
         symbol_phases = balance_phases(self.sample_symbol_phases(module_count, rank + 1))
-        # Waves are ordered by vertex and then by module.
         self.add_waves(
-            frequencies.transpose(1, 0, 2).reshape(wave_count, dimensions),
+            frequencies,
             symbol_phases.transpose(0, 2, 1).reshape(len(symbol_phases), wave_count),
             math.ceil((2 * wave_count + 2) / POINTER_SIZE_MULTIPLE) * POINTER_SIZE_MULTIPLE,
         )

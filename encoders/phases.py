@@ -9,6 +9,7 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_MATRIX_SIZE, Encoder, check_limit
 
+DEFAULT_SCALE_RANGE = 5.0
 MAX_BOUND_SYMBOLS = 4
 
 

@@ -4,12 +4,14 @@ import math
 from typing import Unpack
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_MATRIX_SIZE, EncoderOptions, check_limit
-from nengo_rl.encoders.phases import PhaseEncoder, sample_scales
+from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
 
 
 def compute_fourier_coefficients(x: Array) -> Arrays:
@@ -19,6 +21,12 @@ def compute_fourier_coefficients(x: Array) -> Arrays:
     same distribution, so the neurons need no inverse transform.
     """
     return {"output": jnp.concatenate([jnp.cos(x), jnp.sin(x)]) / math.sqrt(x.size)}
+
+
+def sample_ssp_frequencies(rng: np.random.RandomState, pointer_size: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+    """Return A, (waves, dimensions): Gaussian rows, each with a random scale."""
+    scales = sample_scales(rng, (pointer_size - 1) // 2, dimensions, length_scale, scale_range)
+    return rng.standard_normal((len(scales), dimensions)) * scales[:, None]
 
 
 class SSPEncoder(PhaseEncoder):
@@ -41,15 +49,14 @@ class SSPEncoder(PhaseEncoder):
         *,
         pointer_size: int = 512,
         length_scale: float | None = None,
-        scale_range: float = 5.0,
+        scale_range: float = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)
         check_limit("pointer_size", pointer_size, MAX_MATRIX_SIZE // self.neuron_count, low=3)
         wave_count = (pointer_size - 1) // 2
         self.check_wave_count(wave_count)
-        scales = sample_scales(self.rng, wave_count, dimensions, length_scale, scale_range)
-        frequencies = self.rng.standard_normal((wave_count, dimensions)) * scales[:, None]
+        frequencies = sample_ssp_frequencies(self.rng, pointer_size, dimensions, length_scale, scale_range)
         self.add_waves(frequencies, self.sample_symbol_phases(wave_count, 1)[..., 0], pointer_size)
         process = KernelProcess(compute_fourier_coefficients, wave_count, 2 * wave_count)
         self.add_vector_population(self.add_stage(process, self.phases, "Fourier coefficients"))

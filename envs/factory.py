@@ -41,15 +41,21 @@ def create_environment(
     source: EnvironmentSource,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[tuple[str, Mapping[str, Any]]] = (),
+    *,
+    needs_images: bool = False,
 ) -> gym.Env:
     """Return the environment for an id, an instance or a factory, without resetting it.
 
     Args:
         env_kwargs: Keyword arguments of `gymnasium.make`, for an id.
         wrappers: Pairs of "module:Class" and its keyword arguments, innermost first.
+        needs_images: For an id, select the render mode "rgb_array" if there is one.
     """
     if isinstance(source, str):
         env = make_registered(source, env_kwargs or {})
+        if needs_images and "rgb_array" in env.metadata.get("render_modes", ()):
+            env.close()
+            env = make_registered(source, {**(env_kwargs or {}), "render_mode": "rgb_array"})
     else:
         env = source() if callable(source) else source
     if not isinstance(env, gym.Env):

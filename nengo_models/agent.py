@@ -5,21 +5,24 @@ import signal
 import time
 from collections.abc import Callable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.checkpoint import Checkpoint, Snapshot, read_checkpoint, write_checkpoint
-from nengo_rl.config import RunConfig
+from nengo_rl.config import EncodingConfig, RunConfig
 from nengo_rl.config_files import ConfigSource, create_config
 from nengo_rl.envs.factory import EnvironmentSource, create_environment, find_registration
 from nengo_rl.history import Episode, History
 from nengo_rl.runner import Mode, Runner, create_runner
+
+if TYPE_CHECKING:
+    from nengo_rl.pixels import PixelPipeline
 
 PROGRESS_INTERVAL = 0.2  # Seconds
 MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
@@ -46,24 +49,34 @@ class Agent:
         env: An id, an instance, or a function that returns an instance. By default, the
             configuration's `env_id`.
         config: A configuration object, a mapping or the path of a TOML file.
+        regressor_arrays: The regressor of a checkpoint, for learning from pixels.
         settings: Values that override `config`, such as `seed`, `backend`, `model` or `encoder`.
 
     Attributes:
         history: The completed training episodes.
         reward_threshold: The return that counts as solved, or None.
+        activity: What `train` is doing before the first episode, such as training a regressor.
         solved_at_step: The step at which the task was first solved, or None.
     """
 
-    def __init__(self, env: EnvironmentSource | None = None, *, config: ConfigSource = None, **settings: Any) -> None:
+    def __init__(self, env: EnvironmentSource | None = None, *, config: ConfigSource = None, regressor_arrays: Mapping[str, NDArray] | None = None, **settings: Any) -> None:
         self.config = create_config(config, **settings | ({"env_id": env} if isinstance(env, str) else {}))
         source = self.config.env_id if env is None else env
         if source is None:
             raise ValueError("The configuration has no env_id; pass the environment as env")
         self._source: EnvironmentSource = source
-        self.env = self.create_environment()
+        self._pixels: PixelPipeline | None = None
+        self.activity: str | None = None
+        env = self.create_environment()
+        if isinstance(self.config, EncodingConfig) and self.config.observation == "pixels":
+            require_extra("cv2", "pixels")
+            from nengo_rl import pixels
+
+            self._pixels = pixels.PixelPipeline(self.config, env, regressor_arrays)
+        self._base_env, self.env = env, self._pixels.wrap_environment(env) if self._pixels else env
         start_time = time.process_time()
         if not isinstance(source, str):
-            env_id, env_kwargs = (None if self.config.wrappers else find_registration(self.env)) or (None, {})
+            env_id, env_kwargs = (None if self.config.wrappers else find_registration(env)) or (None, {})
             self.config = self.config.model_copy(update={"env_id": env_id, "env_kwargs": env_kwargs})
         self.reward_threshold = get_reward_threshold(self.config, self.env)
         self.history = History()
@@ -81,6 +94,11 @@ class Agent:
         return getattr(self._runner, "network", None)
 
     @property
+    def regressor(self) -> Any:
+        """The `StateRegressor` of an agent that learns from pixels with one, or None."""
+        return self._pixels and self._pixels.regressor
+
+    @property
     def step_count(self) -> int:
         return self._latest.step_count
 
@@ -91,7 +109,10 @@ class Agent:
 
     def create_environment(self, **env_kwargs: Any) -> gym.Env:
         """Return a new environment, or the agent's own if it was given an instance."""
-        return create_environment(self._source, self.config.env_kwargs | env_kwargs, self.config.wrapper_pairs)
+        env = create_environment(
+            self._source, self.config.env_kwargs | env_kwargs, self.config.wrapper_pairs, needs_images=self.config.observation == "pixels"
+        )
+        return self._pixels.wrap_environment(env) if self._pixels else env
 
     def train(
         self,
@@ -112,6 +133,8 @@ class Agent:
         last_step = self.config.max_steps if max_steps is None else self.step_count + int(max_steps)
         self._cpu_origin = time.process_time() - self.timing["cpu_seconds"]
         with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
+            if self.step_count < last_step and not self._prepare_regressor(received.__len__, on_progress or bool):
+                return self.history
             self._runner.compile()
             chunk_steps, progress_time, is_stopped = 16, 0.0, False
             while self.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
@@ -129,6 +152,27 @@ class Agent:
                 if step_count == chunk_steps:
                     chunk_steps = max(1, min(4 * chunk_steps, int(chunk_steps * PROGRESS_INTERVAL / (end_time - start_time))))
         return self.history
+
+    def _prepare_regressor(self, should_stop: Callable[[], Any], on_progress: Callable[[], Any]) -> bool:
+        """Train the regressor if there is an untrained one, and return False if that was interrupted."""
+        if not (self._pixels and self._pixels.needs_training):
+            return True
+
+        def report_activity(activity: str) -> None:
+            self.activity = activity
+            if should_stop() or on_progress():
+                raise InterruptedError
+
+        try:
+            self._pixels.train_regressor(self.env, report_activity)
+        except InterruptedError:
+            return False
+        finally:
+            self.activity = None
+        self._close_runners()
+        self.env = self._pixels.wrap_environment(self._base_env)
+        self._runner, self._inference = create_runner(self.env, self.config, "train"), {}
+        return True
 
     def _run_chunk(self, last_step: int, max_steps: int, should_stop: Callable[[], Any]) -> int:
         """Run part of an episode, keep the resulting state if it is valid, and return the step count."""
@@ -229,6 +273,7 @@ class Agent:
             self.history.columns,
             self._runner.driver.origin,
             self.timing,
+            self.regressor.export_arrays() if self.regressor else {},
         )
         write_checkpoint(path, checkpoint)
 
@@ -241,9 +286,9 @@ class Agent:
             settings: Values that override the stored configuration, such as `backend`. By
                 default the agent runs on the compiled simulator, on the CPU.
         """
-        checkpoint = read_checkpoint(Path(path) / "checkpoint.npz" if Path(path).is_dir() else path)
+        checkpoint = read_checkpoint(path)
         config = checkpoint.config | {"backend": "jax", "device": "cpu"}
-        agent = cls(env, config=config, **settings)
+        agent = cls(env, config=config, regressor_arrays=checkpoint.regressor, **settings)
         if checkpoint.spaces != (spaces := agent._runner.driver.describe_spaces()):
             raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
         for name, value in agent.state.items():
@@ -251,7 +296,7 @@ class Agent:
             if shape != value.shape:
                 raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
         stored = create_config(config)
-        for name in (*stored.encoding_settings, "model", "seed"):
+        for name in (*stored.encoding_settings, "model", "seed", "observation"):
             if getattr(agent.config, name, None) != getattr(stored, name):
                 raise ValueError(
                     f"{path} was trained with {name}={getattr(stored, name)!r}; its weights do not apply to {name}={settings.get(name)!r}"
@@ -265,9 +310,12 @@ class Agent:
 
     def close(self) -> None:
         """Release the simulators and close the environment."""
+        self._close_runners()
+        self.env.close()
+
+    def _close_runners(self) -> None:
         for runner in (self._runner, *(runner for runner, _ in self._inference.values())):
             runner.close()
-        self.env.close()
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from nengo_rl.files import open_atomic
 
 FORMAT_VERSION = 1
+FILE_NAME = "checkpoint.npz"
 
 
 class Snapshot(NamedTuple):
@@ -35,6 +36,7 @@ class Checkpoint:
     history: Mapping[str, NDArray]
     observation_origin: list[float] | None
     timing: dict[str, float]
+    regressor: Mapping[str, NDArray] = field(default_factory=dict)
 
 
 def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
@@ -47,7 +49,7 @@ def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
         "observation_origin": checkpoint.observation_origin,
         "timing": checkpoint.timing,
     }
-    groups = {"state": checkpoint.latest.state, "history": checkpoint.history}
+    groups = {"state": checkpoint.latest.state, "history": checkpoint.history, "regressor": checkpoint.regressor}
     if checkpoint.boundary.step_count != checkpoint.latest.step_count:
         groups["boundary"] = checkpoint.boundary.state
     arrays: dict[str, Any] = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
@@ -56,15 +58,17 @@ def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
+    """Read a checkpoint file, or that of a run directory."""
+    path = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = dict(archive)
         metadata = json.loads(arrays["metadata"].item())
         version = metadata["format_version"]
     except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"{path} is truncated or is not a checkpoint: expected a complete .npz archive with metadata, "
-            f"got {Path(path).stat().st_size} bytes ({error})"
+            f"got {path.stat().st_size} bytes ({error})"
         ) from None
     if version != FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, but this release of nengo-rl reads version {FORMAT_VERSION}")
@@ -80,4 +84,5 @@ def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
         get_group("history"),
         metadata["observation_origin"],
         metadata["timing"],
+        get_group("regressor"),
     )

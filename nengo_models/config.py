@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 STOCK_LIF_DT = 0.001
 MAX_STOCK_LIF_DT = 0.002
+PIXEL_COMBINATIONS = (
+    "supported are actor-critic with image_encoder 'regressor', which can be spiking if dt equals step_duration, and "
+    "art-critic with 'regressor', 'cnn', or 'ssp-layer' and encoder 'ssp' or 'grid'; none with compile_environment"
+)
 
 
 def declare_setting(default: Any, description: str, **constraints: Any) -> Any:
@@ -42,6 +46,7 @@ class RunConfig(Settings):
     reward_threshold: float | None = declare_setting(None, "Return that counts as solved; the environment's by default.")
     checkpoint_interval: float = declare_setting(30.0, "Seconds between checkpoints.", gt=0)
     tensorboard: bool = declare_setting(False, "Write TensorBoard logs to the run directory.")
+    observation: Literal["state", "pixels"] = declare_setting("state", "state: the environment's own observation; pixels: its images.")
     env_kwargs: dict[str, Any] = Field(default_factory=dict, description="Keyword arguments of gymnasium.make.")
     wrappers: list[WrapperConfig] = Field(default_factory=list, description="Wrappers as module:Class, innermost first.")
     step_duration: float = declare_setting(0.05, "Simulated seconds per environment step.", gt=0, le=100)
@@ -74,6 +79,8 @@ class RunConfig(Settings):
             raise ValueError(f"step_duration={self.step_duration} must be an integer multiple of dt={self.time_step}")
         if self.compile_environment and (self.backend != "jax" or round(period) != 1):
             raise ValueError("compile_environment needs backend='jax' and one time step per environment step")
+        if self.observation == "pixels" and not isinstance(self, EncodingConfig):
+            raise ValueError(f"model={self.model!r} cannot learn from pixels; {PIXEL_COMBINATIONS}")
         if self.device == "gpu" and self.backend != "jax":
             raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
         return self
@@ -92,7 +99,36 @@ class RunConfig(Settings):
         return self.dt or self.step_duration
 
 
-class ActorCriticConfig(RunConfig):
+class EncodingConfig(RunConfig):
+    """Settings of the models that have an encoder, and can learn from pixels."""
+
+    encoder: str = declare_setting("grid", "grid, ssp, raw or one-hot.")
+    image_encoder: Literal["regressor", "ssp-layer", "cnn"] = declare_setting("regressor", "For pixels: regressor, ssp-layer or cnn.")
+    regressor_variant: Literal["moments", "thesis"] = declare_setting("moments", "Architecture of the regressor: moments or thesis.")
+    regressor_path: str | None = declare_setting(None, "Run directory or checkpoint whose trained regressor is reused.")
+    regressor_samples: int = declare_setting(25_000, "Images that train the regressor.", ge=2, le=400_000)
+    regressor_validation_samples: int = declare_setting(5000, "Images, from other episodes, that validate it.", ge=2, le=100_000)
+    regressor_epochs: int = declare_setting(3, "Passes over the regressor's training images.", ge=1)
+    spiking_regressor: bool = declare_setting(False, "Convert the regressor to spiking neurons.")
+    regressor_max_rate: float = declare_setting(2000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0)
+
+    @model_validator(mode="after")
+    def check_image_encoder(self) -> Self:
+        if self.observation != "pixels":
+            if self.image_encoder != "regressor" or self.spiking_regressor or self.regressor_path:
+                raise ValueError("image_encoder, spiking_regressor and regressor_path need observation='pixels'")
+            return self
+        if self.model == "actor-critic":
+            is_supported = self.image_encoder == "regressor" and not (self.spiking_regressor and self.time_step != self.step_duration)
+        else:
+            is_supported = not self.spiking_regressor and (self.image_encoder, self.encoder) != ("ssp-layer", "raw")
+        if not is_supported or self.compile_environment:
+            given = self.select("model", "image_encoder", "encoder", "spiking_regressor")
+            raise ValueError(f"this combination cannot learn from pixels: {given}; {PIXEL_COMBINATIONS}")
+        return self
+
+
+class ActorCriticConfig(EncodingConfig):
     """Settings of the spiking actor-critic. Keyword arguments override the preset."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -180,17 +216,18 @@ class STQNConfig(RunConfig):
     max_spike_count: int = declare_setting(32, "Place-cell spikes per frame above which the run stops with an error.", ge=1)
 
 
-class ArtCriticConfig(RunConfig):
+class ArtCriticConfig(EncodingConfig):
     """Settings of Art-Critic, the thesis's A2C baseline, with the values of its Table 3.1."""
 
     rate_settings = ("adam_rate",)
-    encoding_settings = ("encoder",)
+    encoding_settings = ("encoder", "image_encoder")
     runner_entry_point = "nengo_rl.benchmarks.baselines.art_critic:ArtCriticRunner"
 
     model: Literal["art-critic"] = "art-critic"
     encoder: Literal["grid", "ssp", "raw"] = "grid"
     adam_rate: float = declare_setting(0.00025, "Adam's learning rate, for the actor and the critic.", ge=0)
     rollout_length: int = declare_setting(5, "Environment steps per gradient update.", ge=1, le=10_000)
+    layer_pointer_size: int = declare_setting(32, "Dimensionality of the ssp-layer's semantic pointer.", ge=12, le=8192)
     discount: float = Field(0.98, ge=0, le=1)
     entropy_weight: float = Field(0.1, ge=0)
 

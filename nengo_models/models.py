@@ -1,6 +1,6 @@
 """Complete closed-loop networks, built from a configuration."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import nengo
 from nengo.builder import Model, Signal
@@ -51,11 +51,11 @@ class AgentNetwork(nengo.Network):
         return {}
 
 
-def create_encoder(config: ActorCriticConfig, environment: GymnasiumNetwork, is_calibrating: bool) -> Encoder:
+def create_encoder(config: ActorCriticConfig, dimensions: int, symbol_counts: Sequence[int], is_calibrating: bool) -> Encoder:
     encoder_type, setting_names = ENCODERS[config.encoder]
     return encoder_type(
-        environment.dimensions,
-        symbol_counts=environment.symbol_counts,
+        dimensions,
+        symbol_counts=symbol_counts,
         neuron_type=ExactLIF() if config.neuron_type == "ExactLIF" else getattr(nengo, config.neuron_type)(),
         calibration_steps=config.calibration_steps if is_calibrating else 0,
         seed=derive_seed(config.seed, "encoder"),
@@ -69,11 +69,19 @@ class ActorCriticNetwork(AgentNetwork):
     def __init__(self, env: EnvironmentSource, config: ActorCriticConfig, mode: Mode, is_episodic: bool) -> None:
         super().__init__(env, config, is_episodic)
         environment = self.environment
-        environment.driver.is_centered = not config.compile_environment
+        environment.driver.is_centered = not (config.compile_environment or config.spiking_regressor)
         is_trace_rule = config.rule == "trace"
         trace_settings = ("critic_trace_decay", "actor_trace_decay", "centering") if is_trace_rule else ()
         with self:
-            self.encoder = create_encoder(config, environment, mode == "train")
+            observation = environment.observation
+            if config.spiking_regressor:
+                from nengo_rl.encoders.images import SpikingRegressor
+
+                self.regressor = SpikingRegressor(environment.env.get_wrapper_attr("regressor"), config.regressor_max_rate)
+                nengo.Connection(observation, self.regressor.input, synapse=None)
+                observation = self.regressor.output
+            dimensions = observation.size_out - len(environment.symbol_counts)
+            self.encoder = create_encoder(config, dimensions, environment.symbol_counts, mode == "train")
             self.actor_critic = ActorCritic(
                 self.encoder.neurons,
                 environment.action_space,
@@ -85,7 +93,7 @@ class ActorCriticNetwork(AgentNetwork):
                 **config.select(*config.rate_settings, *trace_settings),
             )
             self.action = self.actor_critic.action
-            nengo.Connection(environment.observation, self.encoder.input, synapse=None)
+            nengo.Connection(observation, self.encoder.input, synapse=None)
             nengo.Connection(environment.feedback, self.actor_critic.feedback, synapse=None)
             nengo.Connection(self.action, environment.action, synapse=None)
 

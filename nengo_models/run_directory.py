@@ -9,6 +9,7 @@ from typing import Any
 
 import filelock
 
+from nengo_rl import checkpoint
 from nengo_rl.files import write_atomic
 from nengo_rl.history import Episode, History
 
@@ -26,7 +27,7 @@ class RunDirectory:
         self.path = Path(path)
         self.config = self.path / "config.toml"
         self.episodes = self.path / "episodes.csv"
-        self.checkpoint = self.path / "checkpoint.npz"
+        self.checkpoint = self.path / checkpoint.FILE_NAME
         self.learning_curve = self.path / "learning_curve.png"
         self.summary = self.path / "summary.json"
         self._logged_count = 0

@@ -39,6 +39,7 @@ def create_summary(agent: Any, status: str) -> dict[str, Any]:
         "solved_at_step": agent.solved_at_step,
         "mean_return": agent.history.mean_return,
         **summarize_metrics(agent.history, SOLVED_WINDOW),
+        **({"regressor": agent.regressor.report} if getattr(agent, "regressor", None) else {}),
         "cpu_seconds": round(timing["cpu_seconds"], 3),
         "steps_per_second": round(timing["loop_steps"] / (timing["loop_seconds"] or 1), 1),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},

@@ -30,7 +30,7 @@ def get_device(name: str) -> Any:
 
 @lru_cache(maxsize=32)
 def _compile_loop(program: Program, device: Any, structure: Any, types: tuple[Any, ...]) -> Any:
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
     inputs = structure.unflatten([jax.ShapeDtypeStruct(*type_, sharding=sharding) for type_ in types])
     is_single_cpu = device.platform == "cpu" and not inputs.token.shape
     lowered = jax.jit(create_loop(program, is_single_cpu)).lower(inputs)

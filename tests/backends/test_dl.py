@@ -18,7 +18,7 @@ SMALL_STQN = {"model": "stqn", "grid_size": 16, "update_distance": 20, "current_
     ("env_id", "settings"),
     [
         *(("CartPole-v1", {"encoder": encoder, "neuron_count": 500}) for encoder in ("grid", "ssp", "raw", "one-hot")),
-        ("Pendulum-v1", {"neuron_count": 500, "dt": 0.025}),
+        ("Pendulum-v1", {"neuron_count": 500, "dt": 0.025, "neuron_type": "LIFRate"}),
         (PONG, SMALL_STQN),
     ],
 )

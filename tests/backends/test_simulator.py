@@ -71,7 +71,9 @@ def test_random_graphs_of_slices_match_the_reference(seed):
                 choices = (slice(0, 12), slice(12, 24), slice(None, None, -2), list(rng.integers(24, size=12)))
                 pre, post = nodes[rng.integers(len(nodes) - 1)], nodes[-1]
                 transform = {"transform": rng.normal(size=(12, 12))} if rng.random() < 0.3 else {}
-                nengo.Connection(pre[choices[rng.integers(4)]], post[choices[rng.integers(4)]], synapse=[None, 0, 0.005][rng.integers(3)], **transform)
+                # Nengo refuses repeated indices together with a transform.
+                pre_index, post_index = (choices[index] for index in rng.integers(4 - len(transform), size=2))
+                nengo.Connection(pre[pre_index], post[post_index], synapse=[None, 0, 0.005][rng.integers(3)], **transform)
             nengo.Probe(nodes[-1])
     assert_matches_reference(network, 20, 1e-5)
 
@@ -145,6 +147,7 @@ def test_host_calls_stay_on_the_calling_thread_and_raise_their_own_errors():
 
 
 def test_interrupt_ends_a_run_after_a_whole_step():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with nengo.Network() as network:
         probe = nengo.Probe(nengo.Node(lambda t: (t > 0.0095 and os.kill(os.getpid(), signal.SIGINT)) or t, size_out=1))
     with nengo_rl.Simulator(network, progress_bar=False) as simulator, pytest.raises(KeyboardInterrupt):
@@ -174,7 +177,8 @@ print([name for name in before if before[name] != jax.config.values[name]])
 
 @pytest.mark.parametrize(("env_id", "model"), [("nengo_rl/PongMidHard-v0", "stqn"), ("nengo_rl/PongMidHard-v0", "actor-critic")])
 def test_batched_program_lowers_for_cuda(env_id, model):
-    execution = nengo_rl.Agent(env_id, model=model, compile_environment=True)._runner.simulator.execution
+    agent = nengo_rl.Agent(env_id, model=model, compile_environment=True)
+    execution = agent._runner.simulator.execution
     arrays = (execution.state, execution.constants, [], np.float32(1))
     batched = jax.tree.map(lambda array: jax.ShapeDtypeStruct((8, *array.shape), array.dtype), arrays)
     loop = create_loop(execution.plan.program, is_single_cpu=False)

@@ -19,7 +19,7 @@ def test_art_critic_has_the_thesis_parameter_counts(env_id, expected):
 @mark_extra("tf_keras")
 @pytest.mark.parametrize(("end", "length", "expected"), [((False, True), 7, 5), ((True, False), 1, 1)])
 def test_art_critic_bootstraps_only_on_truncation(end, length, expected):
-    agent = Agent(SamplingEnv(length=length, end=end), model="art-critic", encoder="raw", discount=0.8, adam_rate=0.01)
+    agent = Agent(SamplingEnv(length=length, end=end), model="art-critic", encoder="raw", discount=0.8, adam_rate=0.04)
     agent.train(1500)
     assert agent._runner.critic(np.zeros((1, 1))).numpy().item() == pytest.approx(expected, rel=0.05)
 

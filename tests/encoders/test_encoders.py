@@ -24,7 +24,7 @@ def probe_encoder(encoder, observations, target="neurons"):
 def test_sparsity_is_the_measured_fraction_of_active_neurons(encoder_type, dimensions, sparsity):
     observations = 50 + 7 * np.random.default_rng(0).exponential(size=(200, dimensions))
     spikes = probe_encoder(encoder_type(dimensions, sparsity=sparsity, seed=0), observations)
-    assert np.mean(spikes > 0) == pytest.approx(sparsity, rel=0.08)
+    assert np.mean(spikes > 0) == pytest.approx(sparsity, abs=0.015)
 
 
 @pytest.mark.parametrize("encoder_type", [SSPEncoder, GridCellEncoder])
@@ -36,10 +36,10 @@ def test_pointer_is_the_binding_of_fractional_powers(encoder_type):
         np.testing.assert_allclose(pointer, (x * y * z).v, atol=1e-4)
 
 
-@pytest.mark.parametrize("encoder_type", [SSPEncoder, GridCellEncoder])
-def test_spa_modules_unbind_and_compare_the_pointer(encoder_type):
+@pytest.mark.parametrize(("encoder_type", "options"), [(SSPEncoder, {"pointer_size": 64}), (GridCellEncoder, {})])
+def test_spa_modules_unbind_and_compare_the_pointer(encoder_type, options):
     with spa.Network(seed=0) as network:
-        encoder = encoder_type(2, neuron_count=400, observation_scale=1)
+        encoder = encoder_type(2, neuron_count=400, observation_scale=1, **options)
         vocabulary = spa.Vocabulary(encoder.pointer.size_out, strict=False)
         offset, remainder, other = (spa.SemanticPointer(pointer) for pointer in encoder.compute_pointers([[3, 0], [0, 5], [40, -40]]))
         source = spa.Transcode(input_vocab=vocabulary, output_vocab=vocabulary)

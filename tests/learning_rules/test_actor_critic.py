@@ -23,7 +23,9 @@ def learn_values(env, step_count, states=(0,), **settings):
     ids=["truncated", "one step, truncated", "one step, terminated", "one step, both"],
 )
 def test_only_truncation_bootstraps(rule, length, end, expected):
-    (value,) = learn_values(SamplingEnv(length=length, end=end), 1200, rule=rule, discount=0.9, critic_rate=0.1)
+    # The final observation of a one-step episode must have the first one's code, without spike noise.
+    neuron_type = "ExactLIF" if length > 1 else "LIFRate"
+    (value,) = learn_values(SamplingEnv(length=length, end=end), 1200, neuron_type=neuron_type, rule=rule, discount=0.9, critic_rate=0.1)
     assert value == pytest.approx(expected, rel=0.03)
 
 
