@@ -108,7 +108,7 @@ class EncodingConfig(RunConfig):
     regressor_path: str | None = declare_setting(None, "Run directory or checkpoint whose trained regressor is reused.")
     regressor_samples: int = declare_setting(25_000, "Images that train the regressor.", ge=2, le=400_000)
     regressor_validation_samples: int = declare_setting(5000, "Images, from other episodes, that validate it.", ge=2, le=100_000)
-    regressor_epochs: int = declare_setting(3, "Passes over the regressor's training images.", ge=1)
+    regressor_epochs: int = declare_setting(3, "Passes over the training images, for the variant thesis.", ge=1)
     spiking_regressor: bool = declare_setting(False, "Convert the regressor to spiking neurons.")
     regressor_max_rate: float = declare_setting(2000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0)
 

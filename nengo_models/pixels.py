@@ -103,9 +103,8 @@ class PixelPipeline:
     def train_regressor(self, wrapped_env: Any, report_activity: Callable[[str], None]) -> None:
         """Collect data and fit the regressor. `report_activity` is called often, and can raise to abort."""
         config, env = self._config, wrapped_env.env
-        # A new regressor, so that an aborted call leaves no partial training behind.
-        arrays = wrapped_env.regressor.export_arrays()
-        regressor = StateRegressor.import_arrays(arrays)
+        # A copy, so that an aborted call leaves no partial training behind.
+        regressor = StateRegressor.import_arrays(wrapped_env.regressor.export_arrays())
         training, validation = (
             collect_samples(env, count, derive_seed(config.seed, name), lambda: report_activity("Collecting images"))
             for name, count in config.select("regressor_samples", "regressor_validation_samples").items()

@@ -1,11 +1,11 @@
 """A convolutional network that estimates an environment's state from its recent frames."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from nengo_rl.backends.dl_compat import import_tensorflow
 from nengo_rl.encoders.channels import compute_channels
@@ -13,9 +13,11 @@ from nengo_rl.encoders.images.architectures import create_moment_network, create
 
 tf: Any = import_tensorflow()
 BATCH_SIZE = 64
-LEARNING_RATE = 1e-3
-MAX_SHIFT = 0.38  # Fraction of the image width.
-RIDGE_PENALTY = 1e-4  # Relative to the variance of each feature.
+BORDER_WIDTH = 3  # Pixels that the convolution does not weight fully.
+RIDGE_PENALTY = 1e-5  # Relative to the variance of each feature.
+MOVING_ERROR_RATIO = 0.25  # A variable moves with the image if knowing the shift cuts its error to this.
+
+type Batches = Iterable[tuple[list[NDArray], NDArray]]
 
 
 class Samples(NamedTuple):
@@ -34,6 +36,23 @@ def score_estimates(estimates: NDArray, states: NDArray) -> dict[str, list[float
         "rms_error": [error**0.5 for error in errors],
         "r_squared": [1 - error / variance if variance else None for error, variance in zip(errors, variances, strict=True)],
     }
+
+
+def sample_shifts(frames: NDArray, rng: np.random.Generator) -> NDArray:
+    """Return one sideways shift per frame, in pixels, that keeps every changing column in view."""
+    columns = np.flatnonzero(np.ptp(frames, axis=0).any(axis=0))
+    width = frames.shape[-1]
+    left, right = columns.min(initial=width // 2), width - 1 - columns.max(initial=width // 2)
+    return rng.integers(min(BORDER_WIDTH - left, 0), max(right - BORDER_WIDTH, 0) + 1, len(frames))
+
+
+def solve_ridge(features: NDArray, targets: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the weights, the bias and each target's mean squared error."""
+    mean = features.mean(axis=0, dtype=float)
+    centered = features - mean
+    covariance = centered.T @ centered
+    weights = np.linalg.solve(covariance + RIDGE_PENALTY * np.diag(covariance.diagonal() + 1e-6), centered.T @ targets)
+    return weights, targets.mean(axis=0) - mean @ weights, np.var(centered @ weights - targets, axis=0)
 
 
 class StateRegressor:
@@ -56,7 +75,7 @@ class StateRegressor:
         if variant == "thesis":
             self.model = create_thesis_network((*size, frame_count - 1), state_size, seed)
         else:
-            self.model = create_moment_network((*size, frame_count), action_size + 1, state_size, seed)
+            self.model = create_moment_network((*size, frame_count), action_size, state_size)
         self._predict = tf.function(self.model, autograph=False)
         self.peak_activations = [1.0] * len(self.convolutions)
 
@@ -64,68 +83,65 @@ class StateRegressor:
     def convolutions(self) -> list[Any]:
         return [layer for layer in self.model.layers if isinstance(layer, tf.keras.layers.Conv2D)]
 
-    def prepare_inputs(self, frames: NDArray, actions: NDArray, shifts: ArrayLike = 0) -> list[NDArray]:
-        """Return the inputs of `model` for observations whose frames were shifted by `shifts` pixels."""
-        if self.variant == "thesis":
-            return [compute_channels(frames)]
-        offsets = np.broadcast_to(np.float32(shifts) / frames.shape[-1], actions.shape[:-1])
-        return [compute_channels(frames, self.background), np.concatenate([actions, offsets[..., None]], axis=-1)]
+    def prepare_inputs(self, frames: NDArray, actions: NDArray) -> list[NDArray]:
+        """Return the inputs of `model`."""
+        return [compute_channels(frames)] if self.variant == "thesis" else [compute_channels(frames, self.background), actions]
 
     def estimate_state(self, observation: Mapping[str, NDArray]) -> NDArray:
         return self._predict(self.prepare_inputs(observation["frames"][None], observation["actions"][None])).numpy()[0]
 
-    def iterate_batches(self, samples: Samples, indices: NDArray, rng: np.random.Generator | None) -> Iterator[tuple[list[NDArray], NDArray]]:
-        """Yield inputs and states. With `rng`, the variant "moments" gets frames shifted sideways.
-
-        The shift is an input too, so the model learns how the state moves with the image, and
-        covers positions that the random policy never reached.
-        """
-        max_shift = int(MAX_SHIFT * self.frame_shape[-1]) * (self.variant != "thesis")
+    def iterate_batches(self, samples: Samples, indices: NDArray, report_batch: Callable[[], None], shifts: NDArray | None = None) -> Batches:
+        """Yield inputs and states. `shifts` moves each sample's frames sideways, in pixels."""
         for start in range(0, len(indices), BATCH_SIZE):
             batch = indices[start : start + BATCH_SIZE]
-            shifts = rng.integers(-max_shift, max_shift + 1, len(batch)) if rng else np.zeros(len(batch), int)
-            frames = np.stack([np.roll(samples.frames[stack], shift, axis=-1) for stack, shift in zip(samples.stacks[batch], shifts, strict=True)])
-            yield self.prepare_inputs(frames, samples.actions[batch], shifts), samples.states[batch]
-
-    def _evaluate(self, output: Any, batches: Iterable[tuple[list[NDArray], NDArray]], report_batch: Callable[[], None]) -> NDArray:
-        function, values = tf.function(tf.keras.Model(self.model.inputs, output), autograph=False, reduce_retracing=True), []
-        for inputs, _ in batches:
-            values.append(function(inputs).numpy())
+            frames = samples.frames[samples.stacks[batch]]
+            if shifts is not None:
+                frames = np.stack([np.roll(stack, shift, axis=-1) for stack, shift in zip(frames, shifts[batch], strict=True)])
+            yield self.prepare_inputs(frames, samples.actions[batch]), samples.states[batch]
             report_batch()
-        return np.concatenate(values)
 
-    def _solve_output_layer(self, samples: Samples, rng: np.random.Generator, report_batch: Callable[[], None]) -> None:
-        """Set the last layer by ridge regression. Gradient descent would take many epochs to get there."""
-        layer = self.model.layers[-1]
-        features = self._evaluate(layer.input, self.iterate_batches(samples, np.arange(len(samples.states)), rng), report_batch).astype(float)
-        states, mean = samples.states, features.mean(axis=0)
-        covariance = np.cov(features, rowvar=False, bias=True)
-        penalty = RIDGE_PENALTY * np.diag(covariance.diagonal() + 1e-9)
-        weights = np.linalg.solve(covariance + penalty, (features - mean).T @ states / len(states))
-        layer.set_weights([weights, states.mean(axis=0) - mean @ weights])
+    def _evaluate(self, output: Any, batches: Batches) -> NDArray:
+        function = tf.function(tf.keras.Model(self.model.inputs, output), autograph=False, reduce_retracing=True)
+        return np.concatenate([function(inputs).numpy() for inputs, _ in batches])
 
-    def fit(self, training: Samples, validation: Samples, epoch_count: int, report_batch: Callable[[], None] = lambda: None) -> None:
-        """Minimize the squared error in standard deviations. `report_batch` can raise to abort."""
-        rng, sample_count = np.random.default_rng(self.seed), len(training.states)
-        self.background = float(np.median(training.frames[:: len(training.frames) // 100 + 1]))
-        scale, variables = np.where(training.states.std(axis=0), training.states.std(axis=0), 1), self.model.trainable_variables
-        optimizer = tf.keras.optimizers.Adam(tf.keras.optimizers.schedules.CosineDecay(LEARNING_RATE, epoch_count * sample_count / BATCH_SIZE))
+    def _fit_by_regression(self, samples: Samples, rng: np.random.Generator, report_batch: Callable[[], None]) -> None:
+        """Solve the last layer on shifted frames, which cover positions that the data never reached.
+
+        A variable that moves with the image, such as a position, gets the shift as a covariate.
+        The others do not, which makes them invariant to it.
+        """
+        layer, shifts = self.model.layers[-1], sample_shifts(samples.frames, rng)
+        features = self._evaluate(layer.input, self.iterate_batches(samples, np.arange(len(shifts)), report_batch, shifts))
+        weights, bias, error = solve_ridge(features, samples.states)
+        moving_weights, moving_bias, moving_error = solve_ridge(np.column_stack([features, shifts]), samples.states)
+        is_moving = moving_error < MOVING_ERROR_RATIO * error
+        layer.set_weights([np.where(is_moving, moving_weights[:-1], weights), np.where(is_moving, moving_bias, bias)])
+
+    def _fit_by_gradient(self, samples: Samples, epoch_count: int, rng: np.random.Generator, report_batch: Callable[[], None]) -> None:
+        """Minimize the mean squared error with Adam."""
+        optimizer, variables = tf.keras.optimizers.Adam(), self.model.trainable_variables
 
         @tf.function(autograph=False, reduce_retracing=True)
         def train_batch(inputs: Any, states: Any) -> None:
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(((self.model(inputs) - states) / scale) ** 2)
+                loss = tf.reduce_mean((self.model(inputs) - states) ** 2)
             optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
 
         for _ in range(epoch_count):
-            for inputs, states in self.iterate_batches(training, rng.permutation(sample_count), rng):
+            for inputs, states in self.iterate_batches(samples, rng.permutation(len(samples.states)), report_batch):
                 train_batch(inputs, states)
-                report_batch()
-        if self.variant != "thesis":
-            self._solve_output_layer(training, rng, report_batch)
-        subset = list(self.iterate_batches(training, rng.permutation(sample_count)[:256], rng))
-        self.peak_activations = [float(self._evaluate(layer.output, subset, report_batch).max()) or 1.0 for layer in self.convolutions]
-        estimates = self._evaluate(self.model.output, self.iterate_batches(validation, np.arange(len(validation.states)), None), report_batch)
+
+    def fit(self, training: Samples, validation: Samples, epoch_count: int = 3, report_batch: Callable[[], None] = lambda: None) -> None:
+        """Train, and fill `report`. Only "thesis" uses `epoch_count`. `report_batch` can raise to abort."""
+        rng, sample_count = np.random.default_rng(self.seed), len(training.states)
+        self.background = float(np.median(training.frames[:: sample_count // 100 + 1]))
+        if self.variant == "thesis":
+            self._fit_by_gradient(training, epoch_count, rng, report_batch)
+        else:
+            self._fit_by_regression(training, rng, report_batch)
+        subset = list(self.iterate_batches(training, rng.permutation(sample_count)[:256], report_batch))
+        self.peak_activations = [float(self._evaluate(layer.output, subset).max()) or 1.0 for layer in self.convolutions]
+        estimates = self._evaluate(self.model.output, self.iterate_batches(validation, np.arange(len(validation.states)), report_batch))
         self.report = {"training_samples": sample_count, "validation_samples": len(estimates)} | score_estimates(estimates, validation.states)
 
     def export_arrays(self) -> dict[str, NDArray]:
