@@ -6,4 +6,12 @@ from nengo_rl.backends.kernel_types import KernelNeuronType, KernelProcess, Kern
 from nengo_rl.backends.neurons import ExactLIF
 from nengo_rl.backends.simulator import Simulator
 
-__all__ = ["BatchSimulator", "ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"]
+__all__ = [
+    "BatchSimulator",
+    "ExactLIF",
+    "KernelNeuronType",
+    "KernelProcess",
+    "KernelRuleType",
+    "SimKernel",
+    "Simulator",
+]

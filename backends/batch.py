@@ -38,7 +38,14 @@ class BatchSimulator:
         errors: The exception of each member that has stopped, by index.
     """
 
-    def __init__(self, networks: Iterable[nengo.Network], dt: float = 0.001, *, device: str = "cpu", is_vectorized: bool | None = None) -> None:
+    def __init__(
+        self,
+        networks: Iterable[nengo.Network],
+        dt: float = 0.001,
+        *,
+        device: str = "cpu",
+        is_vectorized: bool | None = None,
+    ) -> None:
         self.is_vectorized = device == "gpu" if is_vectorized is None else is_vectorized
         self.simulators: list[Simulator] = []
         self.errors: dict[int, BaseException] = {}
@@ -47,9 +54,13 @@ class BatchSimulator:
         with ExitStack() as stack:
             for index, network in enumerate(networks):
                 model = Model(dt=dt, decoder_cache=NoDecoderCache())
-                self.simulators.append(stack.enter_context(Simulator(network, model=model, progress_bar=False, device=device)))
+                self.simulators.append(
+                    stack.enter_context(Simulator(network, model=model, progress_bar=False, device=device))
+                )
                 if self.simulators[index].execution.plan.program != self.simulators[0].execution.plan.program:
-                    raise ValueError(f"Network {index} differs from network 0 in structure or size; a batch can vary only values")
+                    raise ValueError(
+                        f"Network {index} differs from network 0 in structure or size; a batch can vary only values"
+                    )
             if not self.simulators:
                 raise ValueError("A batch needs at least one network")
             self._stack = stack.pop_all()
@@ -88,14 +99,18 @@ class BatchSimulator:
         for start in range(self.n_steps, self.n_steps + steps, plan.chunk_size):
             step_limit = min(plan.chunk_size, self.n_steps + steps - start)
             tables = stack_members(execution.create_tables(start, step_limit) for execution in executions)
-            inputs = LoopInput(state, self._constants, tables, tokens, executions[0].create_sample_rows(start), np.int32(step_limit))
+            inputs = LoopInput(
+                state, self._constants, tables, tokens, executions[0].create_sample_rows(start), np.int32(step_limit)
+            )
             with jax.enable_x64(False), ExitStack() as stack:
                 for index, execution in enumerate(executions):
                     stack.enter_context(execution.host.serve_calls(start, self.errors.get(index)))
                 outputs = jax.block_until_ready(compile_loop(plan.program, device, inputs)(inputs))
             state, buffers = outputs.state, jax.device_get(outputs.probe_buffers)
             for index, simulator in enumerate(self.simulators):
-                self._call_member(index, simulator.record_chunk, inputs, [buffer[index] for buffer in buffers], step_limit)
+                self._call_member(
+                    index, simulator.record_chunk, inputs, [buffer[index] for buffer in buffers], step_limit
+                )
         arrays = jax.device_get(state)
         for index, execution in enumerate(executions):
             execution.state = [array[index, ...] for array in arrays]

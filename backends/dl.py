@@ -53,7 +53,9 @@ class KernelBuilder(UnmergedBuilder):
 
         def run_minibatch(batched: Arrays, shared: Arrays) -> Arrays:
             # Unlike vmap, lax.map keeps the branches and loops that a kernel skips on most steps.
-            return jax.lax.map(lambda element: run_element(*element, shared), (jnp.arange(element_count), batched))
+            return jax.lax.map(
+                lambda element: run_element(element[0], element[1], shared), (jnp.arange(element_count), batched)
+            )
 
         batched, shared = (
             {name: signals.gather(signals[s]) for name, s in op.arguments.items() if s.minibatched == is_batched}

@@ -24,7 +24,11 @@ def defer_signals(*signal_numbers: int) -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(signal_number)
 
-    handlers = {number: signal.signal(number, record_signal) for number in signal_numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)}
+    handlers = {
+        number: signal.signal(number, record_signal)
+        for number in signal_numbers
+        if signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
     try:
         yield received
     finally:

@@ -139,9 +139,7 @@ class SimKernel(Operator):
         linear_in: str | None = None,
     ) -> None:
         super().__init__(tag=kernel.__name__)
-        reads, sets, incs, updates, state = (
-            dict(signals or {}) for signals in (reads, sets, incs, updates, state)
-        )
+        reads, sets, incs, updates, state = (dict(signals or {}) for signals in (reads, sets, incs, updates, state))
         self.error_message = error_message
         if error_message is not None:
             state |= create_state(error_flag=0)
@@ -166,7 +164,8 @@ class SimKernel(Operator):
         self.reads, self.sets = list(reads.values()), list(sets.values())
         self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]
         self._argument_indices, self._result_indices = (
-            {name: self.all_signals.index(signal) for name, signal in signals.items()} for signals in (reads | state, results)
+            {name: self.all_signals.index(signal) for name, signal in signals.items()}
+            for signals in (reads | state, results)
         )
 
     @property

@@ -1,7 +1,7 @@
 """Processes, neuron types and learning rules that are defined by one JAX kernel."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,11 @@ class FiniteParam(NumberParam):
 
     def __init__(self, name: str, **kwargs: Any) -> None:
         super().__init__(name, readonly=True, **kwargs)
+
+    if TYPE_CHECKING:  # Nengo's descriptors have no annotations.
+
+        def __get__(self, instance: Any, owner: Any) -> Any: ...
+        def __set__(self, instance: Any, value: float | None) -> None: ...
 
     def coerce(self, instance: Any, num: Any) -> Any:
         if isinstance(num, float | np.floating) and not np.isfinite(num):
@@ -64,8 +69,8 @@ class KernelProcess(nengo.Process):
         size_in: int,
         size_out: int,
         *,
-        constants: Mapping[str, ArrayLike] | None = None,
-        state: Mapping[str, ArrayLike] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        state: Mapping[str, Any] | None = None,
         options: Mapping[str, Hashable] | None = None,
         seed: int | None = None,
         step_duration: float | None = None,
@@ -159,9 +164,7 @@ def prepare_rule_signals(model: Model, rule: Any) -> tuple[Signal, Signal]:
     if isinstance(connection.learning_rule_type, list | dict):
         raise BuildError(f"{rule.learning_rule_type} must be the only rule of {connection}")
     delta = model.sig[rule].pop("delta")
-    model.operators.remove(
-        next(op for op in reversed(model.operators) if isinstance(op, Copy) and op.src is delta)
-    )
+    model.operators.remove(next(op for op in reversed(model.operators) if isinstance(op, Copy) and op.src is delta))
     weights = model.sig[connection]["weights"]
     weights.readonly = False
     rule_input = model.sig[rule]["in"] = Signal(shape=rule.size_in, name="rule.in")

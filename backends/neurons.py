@@ -8,8 +8,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
-from nengo_rl.backends.windows import is_at_phase
 from nengo_rl.backends.kernel_types import FiniteParam, KernelNeuronType
+from nengo_rl.backends.windows import is_at_phase
 
 
 class ExactLIF(KernelNeuronType, nengo.LIF):
@@ -36,9 +36,7 @@ class ExactLIF(KernelNeuronType, nengo.LIF):
         """
         available_time = dt - refractory_time
         inverse_excess = 1 / jnp.maximum(current - 1, 1e-9)
-        time_after_spike = available_time - tau_rc * jnp.log(
-            1 + jnp.maximum(1 - voltage, 0) * inverse_excess
-        )
+        time_after_spike = available_time - tau_rc * jnp.log(1 + jnp.maximum(1 - voltage, 0) * inverse_excess)
         interval = tau_ref + tau_rc * jnp.log(1 + inverse_excess)
         is_spiking = (current > 1) & (time_after_spike >= 0)
         spike_count = jnp.where(is_spiking, jnp.floor(time_after_spike / interval) + 1, 0)

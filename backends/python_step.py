@@ -15,10 +15,14 @@ class SimPythonStep(Operator):
         create_step: Called on each reset with the minibatch element's index and `dt`.
     """
 
-    def __init__(self, create_step: Callable[[int, float], StepFunction], input: Signal, output: Signal, tag: str) -> None:
+    def __init__(
+        self, create_step: Callable[[int, float], StepFunction], input: Signal, output: Signal, tag: str
+    ) -> None:
         super().__init__(tag=tag)
         self.create_step = create_step
-        self.reads, self.sets, self.incs, self.updates = [input], [output], [], []
+        self.reads, self.sets = [input], [output]
+        self.incs: list[Signal] = []
+        self.updates: list[Signal] = []
 
     def make_step(self, signals: Any, dt: float, rng: Any) -> Callable[[], None]:
         step, input, output = self.create_step(0, dt), signals[self.reads[0]], signals[self.sets[0]]

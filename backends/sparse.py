@@ -73,7 +73,9 @@ def reduce_batch(axis_size: int, is_batched: Any, counts: Array) -> tuple[Array,
     return counts.max(), False
 
 
-def multiply_active_rows(x: Array, weights: Array, scale: Array, error_flag: Array, slot_count: int, is_row_normalized: bool) -> Arrays:
+def multiply_active_rows(
+    x: Array, weights: Array, scale: Array, error_flag: Array, slot_count: int, is_row_normalized: bool
+) -> Arrays:
     """output = sum of scale x[i] weights[i] over nonzero x[i], divided by weights[i, i] if normalized."""
     indices, count = find_nonzero(x, slot_count)
     values = scale * x.at[indices].get(mode="fill", fill_value=0)
@@ -101,7 +103,13 @@ class SparseInputDense(nengo.transforms.Dense):
     step_duration = FiniteParam("step_duration", low=0, low_open=True, optional=True)
     is_row_normalized = BoolParam("is_row_normalized", readonly=True)
 
-    def __init__(self, weights: NDArray, max_spike_count: int, step_duration: float | None = None, is_row_normalized: bool = False) -> None:
+    def __init__(
+        self,
+        weights: NDArray,
+        max_spike_count: int,
+        step_duration: float | None = None,
+        is_row_normalized: bool = False,
+    ) -> None:
         super().__init__(weights.T.shape, weights.T)
         self.max_spike_count = min(max_spike_count, len(weights))
         self.step_duration, self.is_row_normalized = step_duration, is_row_normalized
@@ -109,14 +117,21 @@ class SparseInputDense(nengo.transforms.Dense):
 
 @Builder.register(SparseInputDense)
 def build_sparse_input_dense(
-    model: Model, transform: SparseInputDense, sig_in: Signal, decoders: Any = None, encoders: Any = None, rng: Any = None
+    model: Model,
+    transform: SparseInputDense,
+    sig_in: Signal,
+    decoders: Any = None,
+    encoders: Any = None,
+    rng: Any = None,
 ) -> tuple[Signal, Signal]:
     if decoders is not None:
         raise BuildError("SparseInputDense needs a connection from Neurons or a Node, not from an Ensemble")
     slot_count = transform.max_spike_count
     weights = create_signal(np.ascontiguousarray(transform.init.T), "weights", readonly=True)
     x = build_window_mean(model, sig_in, get_step_period(transform.step_duration, model.dt))
-    outputs = create_state(output=np.zeros(transform.size_out), indices=np.zeros(slot_count, int), values=np.zeros(slot_count))
+    outputs = create_state(
+        output=np.zeros(transform.size_out), indices=np.zeros(slot_count, int), values=np.zeros(slot_count)
+    )
     model.add_op(
         SimKernel(
             multiply_active_rows,

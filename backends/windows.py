@@ -26,6 +26,13 @@ def build_window_mean(model: Model, rates: Signal, period: int) -> Signal:
         return rates
     output, total = (Signal(shape=rates.shape, name=name) for name in ("window_mean", "window_total"))
     model.add_op(
-        SimKernel(average_window, reads={"rates": rates}, sets={"output": output}, state={"total": total}, options={"period": period}, model=model)
+        SimKernel(
+            average_window,
+            reads={"rates": rates},
+            sets={"output": output},
+            state={"total": total},
+            options={"period": period},
+            model=model,
+        )
     )
     return output

@@ -25,10 +25,14 @@ STRUCTURAL_SETTINGS = ("dt", "step_duration", "update_distance", "current_distan
 def get_batch_key(config: RunConfig) -> Hashable | None:
     """Return a key that is equal for runs that can share a batch, or None if `config` runs alone."""
     has_step_budget = not config.stop_when_solved and config.max_episodes is None
-    if not (config.device == "gpu" and config.compile_environment and config.model in NETWORK_TYPES and has_step_budget):
+    if not (
+        config.device == "gpu" and config.compile_environment and config.model in NETWORK_TYPES and has_step_budget
+    ):
         return None
     values = config.model_dump(exclude={"seed", "preset"})
-    return repr({name: value for name, value in values.items() if not isinstance(value, float) or name in STRUCTURAL_SETTINGS})
+    return repr(
+        {name: value for name, value in values.items() if not isinstance(value, float) or name in STRUCTURAL_SETTINGS}
+    )
 
 
 def group_configs(configs: Sequence[RunConfig]) -> list[list[int]]:
@@ -36,7 +40,11 @@ def group_configs(configs: Sequence[RunConfig]) -> list[list[int]]:
     groups: dict[Hashable, list[int]] = {}
     for index, config in enumerate(configs):
         groups.setdefault(get_batch_key(config) or index, []).append(index)
-    return [group[start : start + MAX_BATCH_SIZE] for group in groups.values() for start in range(0, len(group), MAX_BATCH_SIZE)]
+    return [
+        group[start : start + MAX_BATCH_SIZE]
+        for group in groups.values()
+        for start in range(0, len(group), MAX_BATCH_SIZE)
+    ]
 
 
 class BatchMember:
@@ -44,7 +52,9 @@ class BatchMember:
 
     def __init__(self, config: RunConfig) -> None:
         self.config, self.history, self.step_count = config, History(), 0
-        self.network = network = create_network(create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs), config)
+        self.network = network = create_network(
+            create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs), config
+        )
         self._previous_totals = np.zeros(len(TOTAL_NAMES))
         with network:
             self._episodes = nengo.Probe(network.environment.episode)
@@ -58,7 +68,9 @@ class BatchMember:
             if self._totals is not None:
                 metrics = dict(zip(TOTAL_NAMES, data[self._totals][row] - self._previous_totals, strict=True))
                 self._previous_totals = data[self._totals][row]
-            self.history.append(steps[row], episodes[row, EPISODE_RETURN], int(episodes[row, EPISODE_LENGTH]), seconds, metrics)
+            self.history.append(
+                steps[row], episodes[row, EPISODE_RETURN], int(episodes[row, EPISODE_LENGTH]), seconds, metrics
+            )
         self.step_count = int(steps[-1])
 
 
@@ -82,10 +94,14 @@ def train_batch(configs: Sequence[RunConfig]) -> list[Checkpoint | None]:
                 simulator.clear_probes()
         for index, (member, simulator) in enumerate(zip(members, batch.simulators, strict=True)):
             signals = member.network.get_state_signals(simulator.model)
-            snapshot = Snapshot({name: simulator.read_signal(signal) for name, signal in signals.items()}, member.step_count)
+            snapshot = Snapshot(
+                {name: simulator.read_signal(signal) for name, signal in signals.items()}, member.step_count
+            )
             is_valid = index not in batch.errors and all(np.isfinite(value).all() for value in snapshot.state.values())
             timing = {"cpu_seconds": seconds, "loop_seconds": seconds, "loop_steps": float(member.step_count)}
             spaces = member.network.environment.driver.describe_spaces()
-            checkpoint = Checkpoint(member.config.model_dump(mode="json"), spaces, snapshot, snapshot, member.history.columns, None, timing)
+            checkpoint = Checkpoint(
+                member.config.model_dump(mode="json"), spaces, snapshot, snapshot, member.history.columns, None, timing
+            )
             checkpoints.append(checkpoint if is_valid else None)
     return checkpoints

@@ -24,7 +24,10 @@ type Files = dict[str, bytes]
 
 
 def format_failure(run: Run, error: BaseException, summary: Mapping[str, object]) -> Files:
-    identity = run.config.select("env_id", "model", "seed") | {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+    identity = run.config.select("env_id", "model", "seed") | {
+        "status": "failed",
+        "error": f"{type(error).__name__}: {error}",
+    }
     return {
         "config.toml": format_config(run.config).encode(),
         "error.txt": "".join(traceback.format_exception(error)).encode(),
@@ -75,7 +78,9 @@ def is_finished(run: Run, directory: RunDirectory) -> bool:
     summary = json.loads(directory.summary.read_bytes()) if directory.summary.exists() else {}
     if summary.get("status") != "finished":
         return False
-    stored = create_config(directory.config).model_dump() | {"evaluation_episodes": summary.get("evaluation", {}).get("episodes", 0)}
+    stored = create_config(directory.config).model_dump() | {
+        "evaluation_episodes": summary.get("evaluation", {}).get("episodes", 0)
+    }
     for name, value in (run.config.model_dump() | {"evaluation_episodes": run.evaluation_episodes}).items():
         if value != stored.get(name):
             raise ValueError(
@@ -91,7 +96,9 @@ def check_configs(configs: Sequence[RunConfig]) -> None:
         check_config(config)
 
 
-def run_benchmark(runs: Sequence[Run], output_directory: Path, scheduler: str | None = None, worker_count: int | None = None) -> None:
+def run_benchmark(
+    runs: Sequence[Run], output_directory: Path, scheduler: str | None = None, worker_count: int | None = None
+) -> None:
     """Execute the runs that are not finished in `output_directory`. Raise at the end if any failed."""
     pending = [run for run in runs if not is_finished(run, RunDirectory(output_directory / run.path))]
     check_configs([run.config for run in pending])
@@ -101,9 +108,15 @@ def run_benchmark(runs: Sequence[Run], output_directory: Path, scheduler: str | 
     failure_count = 0
     tasks = [[pending[index] for index in group] for group in group_configs([run.config for run in pending])]
     device = "gpu" if any(run.config.device == "gpu" for run in pending) else "cpu"
-    with RunDirectory(output_directory).lock(), open_client(scheduler, worker_count, device, len(tasks)) as client, create_progress_bar() as progress:
+    with (
+        RunDirectory(output_directory).lock(),
+        open_client(scheduler, worker_count, device, len(tasks)) as client,
+        create_progress_bar() as progress,
+    ):
         bar = progress.add_task("Runs", total=len(pending))
-        futures = {client.submit(execute_runs, task, pure=False, priority=-index): task for index, task in enumerate(tasks)}
+        futures = {
+            client.submit(execute_runs, task, pure=False, priority=-index): task for index, task in enumerate(tasks)
+        }
         for future in as_completed(list(futures), loop=client.loop):
             task = futures.pop(future)
             try:
@@ -118,4 +131,6 @@ def run_benchmark(runs: Sequence[Run], output_directory: Path, scheduler: str | 
                     print(f"{run.path} failed: {summary['error']}", file=sys.stderr)
             progress.advance(bar, len(task))
     if failure_count:
-        raise ValueError(f"{failure_count} of {len(pending)} runs failed; see error.txt in their directories under {output_directory}")
+        raise ValueError(
+            f"{failure_count} of {len(pending)} runs failed; see error.txt in their directories under {output_directory}"
+        )

@@ -117,7 +117,10 @@ def run_experiment(
 
 
 def search_parameters(
-    sweep: Annotated[Positional[Path], tyro.conf.arg(metavar="SWEEP.toml")], *, output_directory: Path | None = None, cluster: Cluster
+    sweep: Annotated[Positional[Path], tyro.conf.arg(metavar="SWEEP.toml")],
+    *,
+    output_directory: Path | None = None,
+    cluster: Cluster,
 ) -> None:
     """Search for the best settings with Optuna, continuing an existing study.
 
@@ -131,7 +134,9 @@ def search_parameters(
 
     directory = output_directory or Path("runs", sweep.stem)
     best = run_sweep(read_sweep(read_toml(sweep)), directory, cluster.scheduler, cluster.workers)
-    print(f"Best score {best['score']:.4g}, with {best['parameters']}\nThe configuration is in {directory / 'best.toml'}")
+    print(
+        f"Best score {best['score']:.4g}, with {best['parameters']}\nThe configuration is in {directory / 'best.toml'}"
+    )
 
 
 def report_results(directory: Positional[Path], *, output_directory: Path | None = None) -> None:
@@ -147,7 +152,11 @@ def report_results(directory: Positional[Path], *, output_directory: Path | None
 
 
 def reproduce_experiment(
-    name: Annotated[Positional[str], tyro.conf.arg(metavar="NAME")], *, quick: bool = False, output_directory: Path | None = None, cluster: Cluster
+    name: Annotated[Positional[str], tyro.conf.arg(metavar="NAME")],
+    *,
+    quick: bool = False,
+    output_directory: Path | None = None,
+    cluster: Cluster,
 ) -> None:
     """Run one of the papers' experiments and write its figures.
 

@@ -12,7 +12,9 @@ LOCAL_SETTINGS = {"distributed.worker.profile.enabled": False, "distributed.admi
 
 
 @contextmanager
-def open_client(scheduler: str | None, worker_count: int | None, device: str, max_worker_count: int = 2**16) -> Iterator[Client]:
+def open_client(
+    scheduler: str | None, worker_count: int | None, device: str, max_worker_count: int = 2**16
+) -> Iterator[Client]:
     """Connect to `scheduler`, or start `worker_count` local processes: by default one per core, or one for a GPU."""
     if worker_count is not None and worker_count < 1:
         raise ValueError(f"--workers must be at least 1, got {worker_count}")
@@ -23,7 +25,8 @@ def open_client(scheduler: str | None, worker_count: int | None, device: str, ma
             # One thread per worker, because a run's CPU time is that of its process.
             cluster = stack.enter_context(
                 LocalCluster(
-                    n_workers=worker_count or (1 if device == "gpu" else min(os.process_cpu_count() or 1, max_worker_count)),
+                    n_workers=worker_count
+                    or (1 if device == "gpu" else min(os.process_cpu_count() or 1, max_worker_count)),
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address="127.0.0.1:0",

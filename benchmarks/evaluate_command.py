@@ -45,7 +45,9 @@ def create_recorded_environment(agent: Agent, path: Path, stack: ExitStack) -> g
     return FirstEpisodeRecorder(env, stack.enter_context(writer))
 
 
-def execute_evaluate(path: Path, episode_count: int, video: Path | None, deterministic: bool, seed: int | None, backend: str) -> None:
+def execute_evaluate(
+    path: Path, episode_count: int, video: Path | None, deterministic: bool, seed: int | None, backend: str
+) -> None:
     with ExitStack() as stack:
         agent = stack.enter_context(Agent.load(path, backend=backend))
         env = create_recorded_environment(agent, video, stack) if video else None

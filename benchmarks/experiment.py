@@ -52,11 +52,15 @@ def expand_product(experiment: Experiment) -> Iterator[Run]:
     for key in {*experiment.settings, *itertools.chain(*experiment.overrides.values())} & PRODUCT_KEYS.keys():
         raise ValueError(f"Invalid experiment: {key!r} cannot be a setting or an override; use {PRODUCT_KEYS[key]!r}")
     # Seeds vary slowest, so that an incomplete experiment already covers every condition.
-    for seed, env_id, model, name in itertools.product(experiment.seeds, experiment.environments, experiment.models, experiment.overrides):
+    for seed, env_id, model, name in itertools.product(
+        experiment.seeds, experiment.environments, experiment.models, experiment.overrides
+    ):
         has_encoder = model in CONFIG_TYPES and "encoder" in CONFIG_TYPES[model].model_fields
         for encoder in experiment.encoders if has_encoder and experiment.encoders else [""]:
             values = experiment.settings | ({"encoder": encoder} if encoder else {}) | experiment.overrides[name]
-            config = create_config(select_applicable(values, model, experiment.models), env_id=env_id, model=model, seed=seed)
+            config = create_config(
+                select_applicable(values, model, experiment.models), env_id=env_id, model=model, seed=seed
+            )
             label = " ".join(filter(None, (model, encoder, name)))
             path = Path(create_file_name(env_id), create_file_name(label), f"seed-{seed}")
             yield Run(config, label, path, experiment.evaluation_episodes)
@@ -70,12 +74,15 @@ def expand_experiment(values: Mapping[str, Any]) -> list[Run]:
         raise ValueError("Invalid experiment: groups must be an array of tables, written as [[groups]]")
     experiments = [validate_settings(Experiment, shared | group) for group in groups]
     run_count = sum(
-        len(e.seeds) * len(e.environments) * len(e.models) * len(e.overrides) * max(len(e.encoders), 1) for e in experiments
+        len(e.seeds) * len(e.environments) * len(e.models) * len(e.overrides) * max(len(e.encoders), 1)
+        for e in experiments
     )
     if run_count > MAX_RUN_COUNT:
         raise ValueError(f"The experiment has up to {run_count:,} runs; the limit is {MAX_RUN_COUNT:,}")
     runs: dict[str, Run] = {}
     for run in itertools.chain.from_iterable(map(expand_product, experiments)):
         if runs.setdefault(str(run.path).casefold(), run) is not run:
-            raise ValueError(f"Invalid experiment: two runs would use {run.path}; remove the duplicate or rename an override")
+            raise ValueError(
+                f"Invalid experiment: two runs would use {run.path}; remove the duplicate or rename an override"
+            )
     return list(runs.values())

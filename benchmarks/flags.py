@@ -7,9 +7,13 @@ from typing import Annotated, Any, Literal, get_origin
 import tyro
 from pydantic.fields import FieldInfo
 
-from nengo_rl.config import CONFIG_TYPES, RunConfig
+from nengo_rl.config import CONFIG_TYPES, EncodingConfig, RunConfig
 
-LIST_FLAGS = {"env_kwargs": ("KEY=VALUE", str), "wrappers": ("MODULE:CLASS", str), "observation_scale": ("FLOAT", float)}
+LIST_FLAGS = {
+    "env_kwargs": ("KEY=VALUE", str),
+    "wrappers": ("MODULE:CLASS", str),
+    "observation_scale": ("FLOAT", float),
+}
 
 
 def create_flag(name: str, field: FieldInfo, prefix: str) -> tuple[str, Any, Any]:
@@ -20,14 +24,17 @@ def create_flag(name: str, field: FieldInfo, prefix: str) -> tuple[str, Any, Any
     if name in LIST_FLAGS:
         metavar, element_type = LIST_FLAGS[name]
         metavar, annotation = f"{metavar} ...", list[element_type]  # type: ignore[valid-type]
-    argument = tyro.conf.arg(metavar=metavar, help=f"{prefix}{field.description}", help_behavior_hint=f"(default: {default})")
+    argument = tyro.conf.arg(
+        metavar=metavar, help=f"{prefix}{field.description}", help_behavior_hint=f"(default: {default})"
+    )
     return name, Annotated[annotation | None, argument], dataclasses.field(default=None)
 
 
 def create_settings_type() -> type:
     """Return a dataclass with one optional flag per setting of any model."""
     flags = {}
-    for model, config_type in {"": RunConfig, **CONFIG_TYPES}.items():
+    config_types: dict[str, type[RunConfig]] = {"": RunConfig, "with an encoder": EncodingConfig, **CONFIG_TYPES}
+    for model, config_type in config_types.items():
         for name, field in config_type.model_fields.items():
             if name != "env_id" and name not in flags:
                 flags[name] = create_flag(name, field, f"[{model}] " if model else "")

@@ -31,21 +31,27 @@ REPRODUCTIONS = {
         "Table 1 of the STQN paper, which trained for 5 million episodes. STQN trains for 2 million frames here, "
         "and the peers for 10,000. QR-DQN stands in for IQN, and recurrent PPO for A3C-LSTM.",
     ),
-    "stqn-ablations": Reproduction(20_000, "Figures 2 and 3 of the STQN paper, on the MID-HARD task, after 400,000 frames."),
+    "stqn-ablations": Reproduction(
+        20_000, "Figures 2 and 3 of the STQN paper, on the MID-HARD task, after 400,000 frames."
+    ),
 }
 SECTION_FUNCTIONS = {"stqn-table": create_table_sections, "stqn-ablations": create_ablation_sections}
 
 
 def shorten_run(run: Run, max_steps: int) -> Run:
     # The Python environment compiles in a third of the time.
-    config = run.config.model_copy(update={"max_steps": min(run.config.max_steps, max_steps), "compile_environment": False})
+    config = run.config.model_copy(
+        update={"max_steps": min(run.config.max_steps, max_steps), "compile_environment": False}
+    )
     return run._replace(config=config, evaluation_episodes=min(run.evaluation_episodes, 1))
 
 
 def select_runs(name: str, is_quick: bool) -> list[Run]:
     runs = expand_experiment(read_toml(Path(__file__).with_name("experiments") / f"{name}.toml"))
     if is_quick:
-        first_runs = (run for run in runs if run.config.seed == runs[0].config.seed and not isinstance(run.config, PeerConfig))
+        first_runs = (
+            run for run in runs if run.config.seed == runs[0].config.seed and not isinstance(run.config, PeerConfig)
+        )
         runs = [shorten_run(run, REPRODUCTIONS[name].quick_steps) for run in first_runs]
     for module, option, is_affected in (
         ("sb3_contrib", "--group peers", lambda config: isinstance(config, PeerConfig)),
@@ -57,12 +63,16 @@ def select_runs(name: str, is_quick: bool) -> list[Run]:
     return runs
 
 
-def run_reproduction(name: str, is_quick: bool, directory: Path | None, scheduler: str | None, worker_count: int | None) -> Path:
+def run_reproduction(
+    name: str, is_quick: bool, directory: Path | None, scheduler: str | None, worker_count: int | None
+) -> Path:
     """Run the experiment `name`, and return the page of its report."""
     if name not in REPRODUCTIONS:
         raise ValueError(f"Unknown reproduction {name!r}; expected one of {', '.join(REPRODUCTIONS)}")
     directory = directory or Path("runs", f"{name}-quick" if is_quick else name)
     run_benchmark(select_runs(name, is_quick), directory, scheduler, worker_count)
-    quick_note = f"A quick run of one seed and {REPRODUCTIONS[name].quick_steps:,} steps, which only checks the procedure."
+    quick_note = (
+        f"A quick run of one seed and {REPRODUCTIONS[name].quick_steps:,} steps, which only checks the procedure."
+    )
     note = quick_note if is_quick else REPRODUCTIONS[name].note
     return write_report(directory, None, SECTION_FUNCTIONS.get(name, create_standard_sections), note)

@@ -10,6 +10,7 @@ import numpy as np
 import optuna
 from distributed import Client, as_completed
 from numpy.typing import NDArray
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from nengo_rl.agent import Agent, DivergenceError
@@ -45,7 +46,11 @@ def train_stage(configs: Sequence[RunConfig], fraction: float, checkpoints: Sequ
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "checkpoint.npz")
         for index, config in enumerate(configs):
-            budget = {name: math.ceil(value * fraction) for name, value in config.select("max_steps", "max_episodes").items() if value}
+            budget = {
+                name: math.ceil(value * fraction)
+                for name, value in config.select("max_steps", "max_episodes").items()
+                if value
+            }
             settings = budget | config.select("backend", "device")
             if checkpoints:
                 path.write_bytes(checkpoints[index])
@@ -60,17 +65,23 @@ def train_stage(configs: Sequence[RunConfig], fraction: float, checkpoints: Sequ
 
 
 def score_batch(configs: Sequence[RunConfig]) -> list[float]:
-    return [compute_score(checkpoint.history["return"]) if checkpoint else math.nan for checkpoint in train_batch(configs)]
+    return [
+        compute_score(checkpoint.history["return"]) if checkpoint else math.nan for checkpoint in train_batch(configs)
+    ]
 
 
 def open_study(sweep: Sweep, directory: Path) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(directory / "study.log")))
+    storage = JournalStorage(JournalFileBackend(str(directory / "study.log")))
     pruner = optuna.pruners.MedianPruner(n_startup_trials=8)
-    study = optuna.create_study(storage=storage, study_name="sweep", direction="maximize", pruner=pruner, load_if_exists=True)
+    study = optuna.create_study(
+        storage=storage, study_name="sweep", direction="maximize", pruner=pruner, load_if_exists=True
+    )
     definition = sweep.model_dump(mode="json", exclude={"trial_count"})
     if study.user_attrs.get("definition", definition) != definition:
-        raise ValueError(f"{directory} holds a study with other settings, seeds or parameters; use another --output-directory")
+        raise ValueError(
+            f"{directory} holds a study with other settings, seeds or parameters; use another --output-directory"
+        )
     study.set_user_attr("definition", definition)
     for trial in study.get_trials(states=(TrialState.RUNNING,)):  # Left by an interrupted sweep.
         storage.set_trial_user_attr(trial._trial_id, "is_interrupted", True)
@@ -81,7 +92,9 @@ def open_study(sweep: Sweep, directory: Path) -> optuna.Study:
 
 
 def count_finished_trials(study: optuna.Study) -> int:
-    return sum("is_interrupted" not in trial.user_attrs for trial in study.get_trials(deepcopy=False, states=FINISHED_STATES))
+    return sum(
+        "is_interrupted" not in trial.user_attrs for trial in study.get_trials(deepcopy=False, states=FINISHED_STATES)
+    )
 
 
 def finish_trial(study: optuna.Study, trial: optuna.Trial, score: float) -> None:
@@ -96,7 +109,9 @@ def run_staged_trials(sweep: Sweep, study: optuna.Study, client: Client, trial_c
     distributions = {name: parameter.create_distribution() for name, parameter in sweep.parameters.items()}
 
     def submit_stage(trial: optuna.Trial, stage: int, checkpoints: list[bytes]) -> None:
-        future = client.submit(train_stage, sweep.create_configs(trial.params), STAGE_FRACTIONS[stage], checkpoints, pure=False)
+        future = client.submit(
+            train_stage, sweep.create_configs(trial.params), STAGE_FRACTIONS[stage], checkpoints, pure=False
+        )
         stages[future] = trial, stage
         futures.add(future)
 
@@ -134,7 +149,9 @@ def run_batched_trials(sweep: Sweep, study: optuna.Study, client: Client, trial_
         advance(len(trials))
 
 
-def run_sweep(sweep: Sweep, directory: Path, scheduler: str | None = None, worker_count: int | None = None) -> Mapping[str, Any]:
+def run_sweep(
+    sweep: Sweep, directory: Path, scheduler: str | None = None, worker_count: int | None = None
+) -> Mapping[str, Any]:
     """Run the trials that remain, write best.toml, and return the best score and parameters."""
     extremes = sweep.create_extreme_configs()
     check_configs(extremes)
@@ -145,8 +162,12 @@ def run_sweep(sweep: Sweep, directory: Path, scheduler: str | None = None, worke
             run_trials = run_batched_trials if all(map(get_batch_key, extremes)) else run_staged_trials
             with open_client(scheduler, worker_count, extremes[0].device) as client, create_progress_bar() as progress:
                 bar = progress.add_task("Trials", total=sweep.trial_count, completed=finished_count)
-                run_trials(sweep, study, client, sweep.trial_count - finished_count, lambda count: progress.advance(bar, count))
+                run_trials(
+                    sweep, study, client, sweep.trial_count - finished_count, lambda count: progress.advance(bar, count)
+                )
         if not study.get_trials(states=(TrialState.COMPLETE,)):
-            raise ValueError("No trial has a score: each diverged or ended no episode; raise max_steps or narrow the ranges")
+            raise ValueError(
+                "No trial has a score: each diverged or ended no episode; raise max_steps or narrow the ranges"
+            )
         write_atomic(directory / "best.toml", format_config(sweep.create_configs(study.best_params)[0]))
     return {"score": study.best_value, "parameters": study.best_params}

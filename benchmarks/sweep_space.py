@@ -53,7 +53,11 @@ class Sweep(Settings):
     def create_extreme_configs(self) -> list[RunConfig]:
         """Return a configuration for each bound and each choice of each parameter."""
         first = {name: parameter.extremes[0] for name, parameter in self.parameters.items()}
-        return [self.create_configs(first | {name: value})[0] for name, parameter in self.parameters.items() for value in parameter.extremes]
+        return [
+            self.create_configs(first | {name: value})[0]
+            for name, parameter in self.parameters.items()
+            for value in parameter.extremes
+        ]
 
 
 def read_sweep(values: Mapping[str, Any]) -> Sweep:

@@ -34,11 +34,16 @@ def format_result(summary: Mapping[str, Any]) -> str:
 
 
 def format_scores(name: str, scores: Mapping[str, Any]) -> str:
-    columns = (" ".join("undefined" if value is None else f"{value:.3g}" for value in scores[key]) for key in ("rms_error", "r_squared"))
+    columns = (
+        " ".join("undefined" if value is None else f"{value:.3g}" for value in scores[key])
+        for key in ("rms_error", "r_squared")
+    )
     return "{}, per state variable: RMS error {}; R^2 {}".format(name, *columns)
 
 
-def resolve_run(config_path: Path | None, overrides: dict[str, Any], path: Path | None, resume: bool) -> tuple[RunConfig, RunDirectory]:
+def resolve_run(
+    config_path: Path | None, overrides: dict[str, Any], path: Path | None, resume: bool
+) -> tuple[RunConfig, RunDirectory]:
     values = read_settings(config_path)
     if "env_id" not in values | overrides and not (resume and path):
         raise ValueError("Pass an environment id, such as CartPole-v1, or set env_id in the configuration file")
@@ -58,7 +63,10 @@ def execute_train(config_path: Path | None, overrides: dict[str, Any], path: Pat
         task = progress.add_task("Compiling", total=config.max_steps)
 
         def show_progress(agent: Any) -> None:
-            description = getattr(agent, "activity", None) or f"Episode {len(agent.history)}, mean return {agent.history.mean_return or 0:.4g}"
+            description = (
+                getattr(agent, "activity", None)
+                or f"Episode {len(agent.history)}, mean return {agent.history.mean_return or 0:.4g}"
+            )
             progress.update(task, completed=agent.step_count, description=description, refresh=True)
 
         summary = run_training(config, directory, resume=resume, on_progress=show_progress)

@@ -21,7 +21,16 @@ from nengo_rl.summary import create_summary, summarize_evaluation
 
 # The settings that do not affect what was learned so far.
 RESUMABLE_SETTINGS = frozenset(
-    {"max_steps", "max_episodes", "stop_when_solved", "reward_threshold", "checkpoint_interval", "tensorboard", "backend", "device"}
+    {
+        "max_steps",
+        "max_episodes",
+        "stop_when_solved",
+        "reward_threshold",
+        "checkpoint_interval",
+        "tensorboard",
+        "backend",
+        "device",
+    }
 )
 
 
@@ -55,7 +64,9 @@ def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
     stored = create_config(read_checkpoint(directory.checkpoint).config).model_dump(mode="json")
     for name, value in config.model_dump(mode="json").items():
         if name not in RESUMABLE_SETTINGS and value != stored.get(name):
-            raise ValueError(f"Cannot resume {directory.path} with {name}={value!r}: it was trained with {name}={stored.get(name)!r}")
+            raise ValueError(
+                f"Cannot resume {directory.path} with {name}={value!r}: it was trained with {name}={stored.get(name)!r}"
+            )
     return Agent.load(directory.checkpoint, **{name: getattr(config, name) for name in RESUMABLE_SETTINGS})
 
 
@@ -75,12 +86,18 @@ def create_tensorboard_callback(agent: Agent, directory: RunDirectory, stack: Ex
 def write_learning_curve(agent: Agent, directory: RunDirectory) -> None:
     from nengo_rl.figures.curves import plot_learning_curve
 
-    axes = plot_learning_curve(agent.history, agent.reward_threshold, title=agent.config.env_id)
+    figure: Any = plot_learning_curve(agent.history, agent.reward_threshold, title=agent.config.env_id).figure
     with open_atomic(directory.learning_curve) as file:
-        axes.get_figure(root=True).savefig(file, format="png", dpi=120)
+        figure.savefig(file, format="png", dpi=120)
 
 
-def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, on_progress: Callable[[Agent], Any], evaluation_episodes: int) -> dict[str, Any]:
+def train_in_directory(
+    agent: Agent,
+    directory: RunDirectory,
+    stack: ExitStack,
+    on_progress: Callable[[Agent], Any],
+    evaluation_episodes: int,
+) -> dict[str, Any]:
     received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
     callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
     write_atomic(directory.config, format_config(agent.config))
@@ -115,7 +132,12 @@ def train_in_directory(agent: Agent, directory: RunDirectory, stack: ExitStack, 
 
 
 def run_training(
-    config: RunConfig, directory: RunDirectory, *, resume: bool = False, evaluation_episodes: int = 0, on_progress: Callable[[Agent], Any] = lambda agent: None
+    config: RunConfig,
+    directory: RunDirectory,
+    *,
+    resume: bool = False,
+    evaluation_episodes: int = 0,
+    on_progress: Callable[[Agent], Any] = lambda agent: None,
 ) -> dict[str, Any]:
     """Train an agent, write its run directory and return the summary.
 

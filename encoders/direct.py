@@ -18,7 +18,9 @@ BINNED_RANGE = 2.5  # Standard deviations on each side of the mean
 def normalize_raw(x: Array, symbol_counts: tuple[int, ...]) -> Arrays:
     """Output v / |v|, with v = (continuous variables / RAW_RADIUS, one-hot symbols, 1)."""
     dimensions = x.size - len(symbol_counts)
-    symbols = [jax.nn.one_hot(jnp.round(x[dimensions + index]).astype(int), count) for index, count in enumerate(symbol_counts)]
+    symbols = [
+        jax.nn.one_hot(jnp.round(x[dimensions + index]).astype(int), count) for index, count in enumerate(symbol_counts)
+    ]
     vector = jnp.concatenate([x[:dimensions] / RAW_RADIUS, *symbols, jnp.ones(1)])
     return {"output": vector / jnp.linalg.norm(vector)}
 
@@ -63,7 +65,9 @@ class OneHotEncoder(Encoder):
         super().__init__(dimensions, **options)
         value_counts = (bin_count,) * dimensions + self.symbol_counts
         if sum(map(math.log10, value_counts)) > 18:
-            raise ValueError(f"One-hot encoding of {len(value_counts)} variables exceeds the limit of {MAX_NEURON_COUNT:,} states")
+            raise ValueError(
+                f"One-hot encoding of {len(value_counts)} variables exceeds the limit of {MAX_NEURON_COUNT:,} states"
+            )
         self.neuron_count = math.prod(value_counts)
         check_limit("The number of one-hot states", self.neuron_count, MAX_NEURON_COUNT)
         self.sparsity = 1 / self.neuron_count

@@ -49,7 +49,9 @@ def get_module_rank(dimensions: int) -> int:
     return min(dimensions, MAX_MODULE_DIMENSIONS) or MAX_MODULE_DIMENSIONS
 
 
-def sample_grid_frequencies(rng: np.random.RandomState, module_count: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+def sample_grid_frequencies(
+    rng: np.random.RandomState, module_count: int, dimensions: int, length_scale: float | None, scale_range: float
+) -> NDArray:
     """Return A, (waves, dimensions): simplex vertices, ordered by vertex and then by module."""
     rank, scales = get_module_rank(dimensions), sample_scales(rng, module_count, dimensions, length_scale, scale_range)
     if not dimensions:

@@ -32,7 +32,9 @@ def get_default_length_scale(dimensions: int) -> float:
     return 2.5 * min(ratio, ratio**0.5)
 
 
-def sample_scales(rng: np.random.RandomState, count: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+def sample_scales(
+    rng: np.random.RandomState, count: int, dimensions: int, length_scale: float | None, scale_range: float
+) -> NDArray:
     """Return log-uniform frequency scales within a factor of `scale_range` of 1 / length_scale."""
     length_scale = get_default_length_scale(dimensions) if length_scale is None else length_scale
     if not (0 < length_scale < np.inf and 1 <= scale_range < np.inf):
@@ -51,7 +53,9 @@ class PhaseEncoder(Encoder):
 
     def check_wave_count(self, wave_count: int) -> None:
         row_count = self.dimensions + sum(self.symbol_counts)
-        check_limit("The wave count times the number of dimensions and symbol values", wave_count * row_count, MAX_MATRIX_SIZE)
+        check_limit(
+            "The wave count times the number of dimensions and symbol values", wave_count * row_count, MAX_MATRIX_SIZE
+        )
 
     def sample_symbol_phases(self, group_count: int, wave_count: int) -> NDArray:
         """Return random phases of shape (symbol values, groups, waves).

@@ -56,7 +56,7 @@ def standardize(
 def broadcast_parameter(name: str, value: ArrayLike, size: int) -> np.ndarray:
     array = np.asarray(value, float)
     if array.size not in (1, size) or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be 1 or {size} finite values, got {value}")
+        raise ValueError(f"{name} must be 1 or {size} finite values, got {value!r}")
     return np.broadcast_to(array.ravel(), size)
 
 
@@ -64,7 +64,7 @@ def create_scaler(size: int, scale: ArrayLike | None, offset: ArrayLike, calibra
     """Return the standardization process. A given `scale` disables calibration."""
     scales = np.zeros(size) if scale is None else broadcast_parameter("observation_scale", scale, size)
     if scale is not None and np.any(scales <= 0):
-        raise ValueError(f"observation_scale must be positive, got {scale}")
+        raise ValueError(f"observation_scale must be positive, got {scale!r}")
     counter = np.zeros(size, int)
     return KernelProcess(
         standardize,

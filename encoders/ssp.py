@@ -23,7 +23,9 @@ def compute_fourier_coefficients(x: Array) -> Arrays:
     return {"output": jnp.concatenate([jnp.cos(x), jnp.sin(x)]) / math.sqrt(x.size)}
 
 
-def sample_ssp_frequencies(rng: np.random.RandomState, pointer_size: int, dimensions: int, length_scale: float | None, scale_range: float) -> NDArray:
+def sample_ssp_frequencies(
+    rng: np.random.RandomState, pointer_size: int, dimensions: int, length_scale: float | None, scale_range: float
+) -> NDArray:
     """Return A, (waves, dimensions): Gaussian rows, each with a random scale."""
     scales = sample_scales(rng, (pointer_size - 1) // 2, dimensions, length_scale, scale_range)
     return rng.standard_normal((len(scales), dimensions)) * scales[:, None]

@@ -55,9 +55,14 @@ class ActionAdapter:
             return self._discrete_actions[vector[0]]
         if self.counts:
             if not all(0 <= x < count and x.is_integer() for x, count in zip(vector, self.counts, strict=True)):
-                raise ValueError(f"Actions must be integers below {list(self.counts)}, got {vector}; connect them with synapse=None")
+                raise ValueError(
+                    f"Actions must be integers below {list(self.counts)}, got {vector}; connect them with synapse=None"
+                )
             return (np.reshape(vector, space.shape) + self._start).astype(space.dtype)
         if not math.isfinite(sum(vector)):
             raise ValueError(f"The action must be finite, got {vector}")
-        action = [min(max(low + (x + 1) / 2 * (high - low), low), high) for x, low, high in zip(vector, self._low, self._high, strict=True)]
+        action = [
+            min(max(low + (x + 1) / 2 * (high - low), low), high)
+            for x, low, high in zip(vector, self._low, self._high, strict=True)
+        ]
         return np.array(action if space.dtype.kind == "f" else np.round(action), space.dtype).reshape(space.shape)

@@ -57,11 +57,16 @@ def advance_environment(
     names = [f"leaf_{index}" for index in range(len(leaf_types))]
 
     def convert_leaves(values: Any) -> list[Array]:
-        return [jnp.asarray(value, type_.dtype).reshape(type_.shape) for value, type_ in zip(values, leaf_types, strict=True)]
+        return [
+            jnp.asarray(value, type_.dtype).reshape(type_.shape)
+            for value, type_ in zip(values, leaf_types, strict=True)
+        ]
 
     def step_episode() -> tuple[list[Array], Array]:
         state = structure.unflatten(convert_leaves(leaves[name] for name in names))
-        state, reward, is_terminal = functional.step(state, convert_action(x, low, high, action_format), key, parameters)
+        state, reward, is_terminal = functional.step(
+            state, convert_action(x, low, high, action_format), key, parameters
+        )
         return convert_leaves(jax.tree.leaves(state)), jnp.hstack([reward, is_terminal, 1]).astype(float)
 
     def reset_episode() -> tuple[list[Array], Array]:
@@ -85,11 +90,11 @@ def advance_environment(
 def create_compiled_process(driver: EnvironmentDriver, step_duration: float, is_episodic: bool) -> KernelProcess:
     """Return the process that replaces `driver`. With `is_episodic`, the loop ends with each episode."""
     functional, parameters = create_functional(driver.env)
-    space: Any = driver.env.action_space
+    space = driver.env.action_space
     if not isinstance(driver.env.observation_space, spaces.Box) or not isinstance(space, spaces.Box | spaces.Discrete):
         raise ValueError("A compiled environment needs Box observations, and Box or Discrete actions")
     is_continuous = isinstance(space, spaces.Box)
-    low, high = (space.low, space.high) if is_continuous else (space.start, space.start + space.n - 1)
+    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (space.start, space.start + space.n - 1)
     leaf_types, _ = get_state_types(functional, parameters.size)
     return KernelProcess(
         advance_environment,
@@ -104,7 +109,10 @@ def create_compiled_process(driver: EnvironmentDriver, step_duration: float, is_
         },
         state={"episode": np.zeros(EPISODE_SIZE), "is_running": 0, "stop_flag": 0}
         | {f"leaf_{index}": np.zeros(type_.shape, type_.dtype) for index, type_ in enumerate(leaf_types)},
-        options={"functional": functional, "action_format": ActionFormat(space.shape, space.dtype, is_continuous)},
+        options={
+            "functional": functional,
+            "action_format": ActionFormat(space.shape or (), space.dtype, is_continuous),
+        },
         seed=driver.seed,
         step_duration=step_duration,
         phase=0.0,

@@ -1,7 +1,6 @@
 """The episode loop of one environment, advanced one step at a time."""
 
 import math
-import operator
 from array import array
 from typing import Any
 
@@ -23,7 +22,9 @@ def convert_reward(reward: Any) -> float:
     except TypeError, ValueError:
         value = math.nan
     if not abs(value) < MAX_MAGNITUDE:
-        raise EnvironmentOutputError(f"Invalid reward: got {reward!r}; expected a finite number below {MAX_MAGNITUDE:g}")
+        raise EnvironmentOutputError(
+            f"Invalid reward: got {reward!r}; expected a finite number below {MAX_MAGNITUDE:g}"
+        )
     return value
 
 
@@ -79,17 +80,23 @@ class EnvironmentDriver:
                 observation, raw_reward, is_terminal, is_truncated, self.info = self.env.step(self.actions.read(action))
                 reward = convert_reward(raw_reward)
                 self.set_output(observation, reward, 1.0 if is_terminal else 0.0, 1.0)
-                self.record_progress(self.episode_return + reward, self.episode_length + 1, bool(is_terminal or is_truncated))
+                self.record_progress(
+                    self.episode_return + reward, self.episode_length + 1, bool(is_terminal or is_truncated)
+                )
         except EnvironmentOutputError as error:
-            raise EnvironmentOutputError(f"{error} (step {self.step_count + (not self.needs_reset)}, episode {self.episode_index + 1})") from None
+            raise EnvironmentOutputError(
+                f"{error} (step {self.step_count + (not self.needs_reset)}, episode {self.episode_index + 1})"
+            ) from None
         return self.output
 
-    def set_output(self, observation: Any, reward: float = 0.0, is_terminal: float = 0.0, is_transition: float = 0.0) -> None:
+    def set_output(
+        self, observation: Any, reward: float = 0.0, is_terminal: float = 0.0, is_transition: float = 0.0
+    ) -> None:
         vector = self.observations.flatten(observation)
         if self.is_centered:
             if self.origin is None:
                 self.origin = [float(x) for x in vector[: self.observations.dimensions]]
-            vector[: len(self.origin)] = map(operator.sub, vector, self.origin)
+            vector[: len(self.origin)] = [x - origin for x, origin in zip(vector, self.origin, strict=False)]
         vector += reward, is_terminal, is_transition
         self.output = vector
 

@@ -1,5 +1,6 @@
 """Environments as pure JAX functions, which can be compiled into the simulator's loop."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,8 +14,8 @@ from nengo_rl.envs.pong.env import PongEnv
 from nengo_rl.envs.pong.functional import FunctionalPong
 
 
-class FunctionalEnvironment(Protocol):
-    """Hashable. Equal objects share a compilation; `parameters` can differ between them."""
+class FunctionalEnvironment(Hashable, Protocol):
+    """Equal objects share a compilation; `parameters` can differ between them."""
 
     def reset(self, key: Array, parameters: Array) -> Any:
         """Return an initial state, which is any pytree of arrays."""
@@ -38,7 +39,11 @@ class GymnasiumFunctional:
 
     def step(self, state: Any, action: Array, key: Array, parameters: Array) -> tuple[Any, Array, Array]:
         next_state = self.functions.transition(state, action, key, *self.extra_arguments)
-        return next_state, self.functions.reward(state, action, next_state, key), self.functions.terminal(next_state, key)
+        return (
+            next_state,
+            self.functions.reward(state, action, next_state, key),
+            self.functions.terminal(next_state, key),
+        )
 
     def observe(self, state: Any, key: Array) -> Array:
         return self.functions.observation(state, key)

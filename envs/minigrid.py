@@ -14,7 +14,7 @@ class MiniGridPose(gym.ObservationWrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._grid: Any = env.unwrapped
-        corner = np.array([self._grid.width - 1, self._grid.height - 1])
+        corner = np.array([env.get_wrapper_attr("width"), env.get_wrapper_attr("height")]) - 1
         position_space = spaces.Box(0, corner, dtype=np.int64)
         self.observation_space = spaces.Dict(position=position_space, direction=spaces.Discrete(4))
 

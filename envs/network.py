@@ -34,7 +34,9 @@ class GymnasiumProcess(nengo.Process):
         if index == len(self.drivers):
             env = create_environment(self.source)
             if env.unwrapped is self.drivers[0].env.unwrapped:
-                raise ValueError("A minibatch needs one environment per element; pass an id or a factory, not an instance")
+                raise ValueError(
+                    "A minibatch needs one environment per element; pass an id or a factory, not an instance"
+                )
             self.drivers.append(EnvironmentDriver(env, derive_seed(self.seed, "element", index)))
         driver, period, phase = self.drivers[index], get_step_period(self.step_duration, dt), -1
         driver.restart()
@@ -48,7 +50,9 @@ class GymnasiumProcess(nengo.Process):
 
 
 @Builder.register(GymnasiumProcess)
-def build_gymnasium_process(model: Model, process: GymnasiumProcess, sig_in: Signal, sig_out: Signal, mode: str) -> Signal:
+def build_gymnasium_process(
+    model: Model, process: GymnasiumProcess, sig_in: Signal, sig_out: Signal, mode: str
+) -> Signal:
     model.add_op(SimPythonStep(process.create_step, sig_in, sig_out, tag="environment"))
     return sig_out
 
@@ -77,7 +81,14 @@ class GymnasiumNetwork(nengo.Network):
     """
 
     def __init__(
-        self, env: EnvironmentSource, *, step_duration: float = 0.05, is_compiled: bool = False, is_episodic: bool = False, seed: int | None = None, label: str = "Environment"
+        self,
+        env: EnvironmentSource,
+        *,
+        step_duration: float = 0.05,
+        is_compiled: bool = False,
+        is_episodic: bool = False,
+        seed: int | None = None,
+        label: str = "Environment",
     ) -> None:
         self.process = GymnasiumProcess(env, resolve_seed(seed), step_duration)
         super().__init__(label, self.process.seed)

@@ -74,13 +74,17 @@ class ObservationAdapter:
         leaves = sorted(iterate_leaves(space), key=lambda leaf: not isinstance(leaf[1], spaces.Box))
         total_size = sum(math.prod(leaf.shape) for _, leaf in leaves)
         if not 0 < total_size <= MAX_OBSERVATION_SIZE:
-            raise ValueError(f"The observation size must be between 1 and the limit of {MAX_OBSERVATION_SIZE:,}, got {total_size:,}")
+            raise ValueError(
+                f"The observation size must be between 1 and the limit of {MAX_OBSERVATION_SIZE:,}, got {total_size:,}"
+            )
         self.fields: list[Field] = []
         self.size = total_size
         for path, leaf in leaves:
             start, counts = get_symbol_ranges(leaf) or (None, ())
             if counts and max(counts) > MAX_SYMBOL_COUNT:
-                raise ValueError(f"{format_path('observation', path)} has {max(counts):,} values; the limit is {MAX_SYMBOL_COUNT:,}")
+                raise ValueError(
+                    f"{format_path('observation', path)} has {max(counts):,} values; the limit is {MAX_SYMBOL_COUNT:,}"
+                )
             self.fields.append(Field(path, leaf.shape, start, counts))
         self.symbol_counts = tuple(count for field in self.fields for count in field.counts)
         self.dimensions = self.size - len(self.symbol_counts)
@@ -89,7 +93,11 @@ class ObservationAdapter:
         """Return the properties of the space that a trained model depends on."""
         return ", ".join(
             format_path("observation", field.path)
-            + (f": Box{field.shape}" if field.start is None else f": symbols(counts={field.counts}, start={field.start.tolist()})")
+            + (
+                f": Box{field.shape}"
+                if field.start is None
+                else f": symbols(counts={field.counts}, start={field.start.tolist()})"
+            )
             for field in self.fields
         )
 
@@ -107,8 +115,12 @@ class ObservationAdapter:
                 elements = (value if start is None else value - start).ravel().tolist()
                 if not math.hypot(*elements) < MAX_MAGNITUDE:
                     index = next((i for i, x in enumerate(elements) if not abs(x) < MAX_MAGNITUDE), 0)
-                    raise ValueError(f"element {index} is {elements[index]}; expected a finite magnitude below {MAX_MAGNITUDE:g}")
-                if counts and not all(0 <= x < count and x.is_integer() for x, count in zip(elements, counts, strict=True)):
+                    raise ValueError(
+                        f"element {index} is {elements[index]}; expected a finite magnitude below {MAX_MAGNITUDE:g}"
+                    )
+                if counts and not all(
+                    0 <= x < count and x.is_integer() for x, count in zip(elements, counts, strict=True)
+                ):
                     raise ValueError(f"{value} is not in its discrete space")
             except (LookupError, TypeError, ValueError) as error:
                 reason = f"missing key {error}" if isinstance(error, KeyError) else error

@@ -45,7 +45,9 @@ class ActorCriticRule(LearningRuleType):
     discount = FiniteParam("discount", low=0, high=1)
     step_duration = FiniteParam("step_duration", low=0, low_open=True)
 
-    def __init__(self, preference_count: int, critic_rate: float, actor_rate: float, discount: float, step_duration: float) -> None:
+    def __init__(
+        self, preference_count: int, critic_rate: float, actor_rate: float, discount: float, step_duration: float
+    ) -> None:
         super().__init__(Default, size_in=HEADER_SIZE + 3 * preference_count)
         self.preference_count = preference_count
         self.critic_rate, self.actor_rate = critic_rate, actor_rate
@@ -166,7 +168,8 @@ def update_trace_weights(
         "weights": weights + jnp.vstack([critic_change, actor_change]),
         "previous_activity": activity,
         "critic_trace": critic_decay * critic_trace + (1 - critic_rate * critic_decay * trace_overlap) * activity,
-        "actor_traces": is_transition * discount * actor_trace_decay * actor_traces + jnp.outer(choice - expectation, activity),
+        "actor_traces": is_transition * discount * actor_trace_decay * actor_traces
+        + jnp.outer(choice - expectation, activity),
         "value_change": critic_rate * (stale_error * trace_overlap - value_change * (previous_activity @ activity)),
         "mean_rates": mean_rates + mean_weight * (rates - mean_rates),
         "error_scale": error_scale,
@@ -184,13 +187,19 @@ def build_rule(model: Model, rule_type: ActorCriticRule, rule: Any, kernel: Kern
     if isinstance(rule_type, TraceActorCritic):
         activity = Signal(shape=rates.shape, name="activity")
         reads["rates"] = rates
-        arguments = {"rates": rates, "mean_rates": state["mean_rates"]} | create_constants(centering=rule_type.centering)
-        model.add_op(SimKernel(normalize_rates, reads=arguments, sets={"activity": activity}, model=model, period=period))
+        arguments = {"rates": rates, "mean_rates": state["mean_rates"]} | create_constants(
+            centering=rule_type.centering
+        )
+        model.add_op(
+            SimKernel(normalize_rates, reads=arguments, sets={"activity": activity}, model=model, period=period)
+        )
     model.operators.remove(product)
     model.add_op(DotInc(weights, activity, product.Y, tag=product.tag))
     model.sig[rule].update(state, activity=activity)
     model.add_op(
-        SimKernel(kernel, reads=reads | {"activity": activity}, state=state | {"weights": weights}, model=model, period=period)
+        SimKernel(
+            kernel, reads=reads | {"activity": activity}, state=state | {"weights": weights}, model=model, period=period
+        )
     )
 
 

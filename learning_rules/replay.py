@@ -105,7 +105,9 @@ def replay_trial(
         return scatter_rows(weights, indices, rows), replay_decay * feedback + (1 - replay_decay) * rates
 
     replay_count = jnp.where((is_trial_end > 0) & (scale > 0), jnp.minimum(newest + 1, capacity), 0)
-    weights, _ = jax.lax.fori_loop(0, get_batch_maximum(order_after(replay_count, output)), replay_frame, (weights, x[HEADER_SIZE:]))
+    weights, _ = jax.lax.fori_loop(
+        0, get_batch_maximum(order_after(replay_count, output)), replay_frame, (weights, x[HEADER_SIZE:])
+    )
     return {
         "weights": weights,
         "stored_indices": stored_indices,
@@ -120,7 +122,9 @@ def build_replay_rule(model: Model, rule_type: ReplayRule, rule: Any) -> None:
     reads = get_sparse_outputs(model, rule.connection)
     weights, reads["x"] = prepare_rule_signals(model, rule)
     shape = (rule_type.replay_length, reads["indices"].size)
-    state = create_state(stored_indices=np.zeros(shape, int), stored_values=np.zeros(shape), trial_length=0, frame_count=0)
+    state = create_state(
+        stored_indices=np.zeros(shape, int), stored_values=np.zeros(shape), trial_length=0, frame_count=0
+    )
     model.sig[rule].update(state)
     model.add_op(
         SimKernel(

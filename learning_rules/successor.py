@@ -34,7 +34,14 @@ class SuccessorRule(LearningRuleType):
     max_set_size = IntParam("max_set_size", low=1, readonly=True)
     step_duration = FiniteParam("step_duration", low=0, low_open=True, optional=True)
 
-    def __init__(self, cell_count: int, learning_rate: float, discount: float, max_set_size: int, step_duration: float | None = None) -> None:
+    def __init__(
+        self,
+        cell_count: int,
+        learning_rate: float,
+        discount: float,
+        max_set_size: int,
+        step_duration: float | None = None,
+    ) -> None:
         super().__init__(learning_rate, size_in=2 * cell_count + 1)
         self.discount, self.max_set_size, self.step_duration = discount, max_set_size, step_duration
 

@@ -17,16 +17,16 @@ if TYPE_CHECKING:
     from nengo_rl.backends import Simulator as Simulator
     from nengo_rl.backends.dl import import_nengo_dl as import_nengo_dl
     from nengo_rl.config import ActorCriticConfig as ActorCriticConfig
+    from nengo_rl.config import STQNConfig as STQNConfig
     from nengo_rl.encoders import GridCellEncoder as GridCellEncoder
     from nengo_rl.encoders import OneHotEncoder as OneHotEncoder
     from nengo_rl.encoders import RawEncoder as RawEncoder
     from nengo_rl.encoders import SSPEncoder as SSPEncoder
     from nengo_rl.envs.network import GymnasiumNetwork as GymnasiumNetwork
-    from nengo_rl.learning_rules import ThesisActorCritic as ThesisActorCritic
-    from nengo_rl.learning_rules import TraceActorCritic as TraceActorCritic
-    from nengo_rl.config import STQNConfig as STQNConfig
     from nengo_rl.learning_rules import ReplayRule as ReplayRule
     from nengo_rl.learning_rules import SuccessorRule as SuccessorRule
+    from nengo_rl.learning_rules import ThesisActorCritic as ThesisActorCritic
+    from nengo_rl.learning_rules import TraceActorCritic as TraceActorCritic
     from nengo_rl.stqn import STQN as STQN
     from nengo_rl.stqn import PlaceCells as PlaceCells
     from nengo_rl.stqn import QSwitchEnsemble as QSwitchEnsemble
@@ -37,7 +37,15 @@ register_pong()
 _EXPORTS = {
     "actor_critic": ("ActorCritic",),
     "agent": ("Agent",),
-    "backends": ("BatchSimulator", "ExactLIF", "KernelNeuronType", "KernelProcess", "KernelRuleType", "SimKernel", "Simulator"),
+    "backends": (
+        "BatchSimulator",
+        "ExactLIF",
+        "KernelNeuronType",
+        "KernelProcess",
+        "KernelRuleType",
+        "SimKernel",
+        "Simulator",
+    ),
     "backends.dl": ("import_nengo_dl",),
     "config": ("ActorCriticConfig", "STQNConfig"),
     "encoders": ("GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"),

@@ -59,7 +59,14 @@ class Agent:
         solved_at_step: The step at which the task was first solved, or None.
     """
 
-    def __init__(self, env: EnvironmentSource | None = None, *, config: ConfigSource = None, regressor_arrays: Mapping[str, NDArray] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        env: EnvironmentSource | None = None,
+        *,
+        config: ConfigSource = None,
+        regressor_arrays: Mapping[str, NDArray] | None = None,
+        **settings: Any,
+    ) -> None:
         self.config = create_config(config, **settings | ({"env_id": env} if isinstance(env, str) else {}))
         source = self.config.env_id if env is None else env
         if source is None:
@@ -110,7 +117,10 @@ class Agent:
     def create_environment(self, **env_kwargs: Any) -> gym.Env:
         """Return a new environment, or the agent's own if it was given an instance."""
         env = create_environment(
-            self._source, self.config.env_kwargs | env_kwargs, self.config.wrapper_pairs, needs_images=self.config.observation == "pixels"
+            self._source,
+            self.config.env_kwargs | env_kwargs,
+            self.config.wrapper_pairs,
+            needs_images=self.config.observation == "pixels",
         )
         return self._pixels.wrap_environment(env) if self._pixels else env
 
@@ -150,7 +160,9 @@ class Agent:
                 self.timing["loop_seconds"] += end_time - start_time
                 self.timing["loop_steps"] += step_count
                 if step_count == chunk_steps:
-                    chunk_steps = max(1, min(4 * chunk_steps, int(chunk_steps * PROGRESS_INTERVAL / (end_time - start_time))))
+                    chunk_steps = max(
+                        1, min(4 * chunk_steps, int(chunk_steps * PROGRESS_INTERVAL / (end_time - start_time)))
+                    )
         return self.history
 
     def _prepare_regressor(self, should_stop: Callable[[], Any], on_progress: Callable[[], Any]) -> bool:
@@ -204,7 +216,11 @@ class Agent:
         """Append the episode that has just ended, and return whether training should stop."""
         driver, threshold = self._runner.driver, self.reward_threshold
         self.history.append(
-            self.step_count, driver.returns.pop(), driver.lengths.pop(), self.timing["cpu_seconds"], self._runner.compute_metrics()
+            self.step_count,
+            driver.returns.pop(),
+            driver.lengths.pop(),
+            self.timing["cpu_seconds"],
+            self._runner.compute_metrics(),
         )
         if self.solved_at_step is None and threshold is not None and self.history.is_solved(threshold):
             self.solved_at_step = self.step_count
@@ -215,7 +231,9 @@ class Agent:
         """Return a runner with the current weights and no plasticity."""
         mode: Mode = "deterministic" if deterministic else "sample"
         runner, snapshot = self._inference.get((mode, is_compiled), (None, None))
-        runner = runner or create_runner(self.env, self.config.model_copy(update={"compile_environment": is_compiled}), mode)
+        runner = runner or create_runner(
+            self.env, self.config.model_copy(update={"compile_environment": is_compiled}), mode
+        )
         if snapshot is not self._latest:
             runner.set_state(self.state)
         self._inference[mode, is_compiled] = runner, self._latest
@@ -223,12 +241,20 @@ class Agent:
         return runner
 
     def run_evaluation(
-        self, episode_count: int = 20, *, deterministic: bool = False, seed: int | None = None, env: gym.Env | None = None
+        self,
+        episode_count: int = 20,
+        *,
+        deterministic: bool = False,
+        seed: int | None = None,
+        env: gym.Env | None = None,
     ) -> History:
         """Like `evaluate`, but return the lengths and the model's metrics too."""
         if episode_count < 1:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
-        runner, history = self._get_inference_runner(deterministic, self.config.compile_environment and env is None), History()
+        runner, history = (
+            self._get_inference_runner(deterministic, self.config.compile_environment and env is None),
+            History(),
+        )
         driver = runner.driver
         driver.env = self.create_environment() if env is None else env
         driver.seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
@@ -241,7 +267,9 @@ class Agent:
                 with defer_signals(signal.SIGINT) as received:
                     runner.run_episode(MAX_EVALUATION_STEPS, received.__len__)
                 seconds = time.process_time() - start_time
-                history.append(driver.step_count, driver.episode_return, driver.episode_length, seconds, runner.compute_metrics())
+                history.append(
+                    driver.step_count, driver.episode_return, driver.episode_length, seconds, runner.compute_metrics()
+                )
         finally:
             if env is None and not is_shared:
                 driver.env.close()

@@ -52,7 +52,9 @@ def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
     groups = {"state": checkpoint.latest.state, "history": checkpoint.history, "regressor": checkpoint.regressor}
     if checkpoint.boundary.step_count != checkpoint.latest.step_count:
         groups["boundary"] = checkpoint.boundary.state
-    arrays: dict[str, Any] = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
+    arrays: dict[str, Any] = {
+        f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()
+    }
     with open_atomic(path) as file:
         np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **arrays)
 
@@ -71,7 +73,9 @@ def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
             f"got {path.stat().st_size} bytes ({error})"
         ) from None
     if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}, but this release of nengo-rl reads version {FORMAT_VERSION}")
+        raise ValueError(
+            f"{path} has format version {version}, but this release of nengo-rl reads version {FORMAT_VERSION}"
+        )
 
     def get_group(group: str) -> dict[str, NDArray]:
         return {name.partition("/")[2]: value for name, value in arrays.items() if name.startswith(f"{group}/")}

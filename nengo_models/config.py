@@ -34,21 +34,31 @@ class RunConfig(Settings):
     runner_entry_point: ClassVar[str] = "nengo_rl.network_runner:NetworkRunner"
 
     env_id: str | None = declare_setting(None, "Gymnasium id, optionally as module:Name-v0.")
-    model: str = declare_setting("actor-critic", "actor-critic, stqn, art-critic, or a baseline from docs/benchmarks.md.")
+    model: str = declare_setting(
+        "actor-critic", "actor-critic, stqn, art-critic, or a baseline from docs/benchmarks.md."
+    )
     preset: str = declare_setting("default", "Named set of values: default, thesis (actor-critic) or paper (stqn).")
     seed: int = declare_setting(0, "Seed of the network and of every episode.", ge=0, lt=2**63)
     backend: Literal["jax", "nengo", "nengo-dl"] = declare_setting("jax", "Simulator: jax, nengo or nengo-dl.")
     device: Literal["cpu", "gpu"] = declare_setting("cpu", "Device of the jax backend: cpu or gpu.")
-    compile_environment: bool = declare_setting(False, "Run Pong, CartPole, Pendulum or a functional environment inside the loop.")
+    compile_environment: bool = declare_setting(
+        False, "Run Pong, CartPole, Pendulum or a functional environment inside the loop."
+    )
     max_steps: int = declare_setting(150_000, "Total environment steps of the run.", ge=0)
     max_episodes: int | None = declare_setting(None, "Total episodes of the run; no limit by default.", ge=1)
     stop_when_solved: bool = declare_setting(False, "Stop when the mean return of 20 episodes reaches the threshold.")
-    reward_threshold: float | None = declare_setting(None, "Return that counts as solved; the environment's by default.")
+    reward_threshold: float | None = declare_setting(
+        None, "Return that counts as solved; the environment's by default."
+    )
     checkpoint_interval: float = declare_setting(30.0, "Seconds between checkpoints.", gt=0)
     tensorboard: bool = declare_setting(False, "Write TensorBoard logs to the run directory.")
-    observation: Literal["state", "pixels"] = declare_setting("state", "state: the environment's own observation; pixels: its images.")
+    observation: Literal["state", "pixels"] = declare_setting(
+        "state", "state: the environment's own observation; pixels: its images."
+    )
     env_kwargs: dict[str, Any] = Field(default_factory=dict, description="Keyword arguments of gymnasium.make.")
-    wrappers: list[WrapperConfig] = Field(default_factory=list, description="Wrappers as module:Class, innermost first.")
+    wrappers: list[WrapperConfig] = Field(
+        default_factory=list, description="Wrappers as module:Class, innermost first."
+    )
     step_duration: float = declare_setting(0.05, "Simulated seconds per environment step.", gt=0, le=100)
     dt: float | None = declare_setting(
         None, "Simulator time step in seconds; by default step_duration, or 0.001 for neuron_type LIF.", ge=1e-5
@@ -103,14 +113,22 @@ class EncodingConfig(RunConfig):
     """Settings of the models that have an encoder, and can learn from pixels."""
 
     encoder: str = declare_setting("grid", "grid, ssp, raw or one-hot.")
-    image_encoder: Literal["regressor", "ssp-layer", "cnn"] = declare_setting("regressor", "For pixels: regressor, ssp-layer or cnn.")
-    regressor_variant: Literal["moments", "thesis"] = declare_setting("moments", "Architecture of the regressor: moments or thesis.")
+    image_encoder: Literal["regressor", "ssp-layer", "cnn"] = declare_setting(
+        "regressor", "For pixels: regressor, ssp-layer or cnn."
+    )
+    regressor_variant: Literal["moments", "thesis"] = declare_setting(
+        "moments", "Architecture of the regressor: moments or thesis."
+    )
     regressor_path: str | None = declare_setting(None, "Run directory or checkpoint whose trained regressor is reused.")
     regressor_samples: int = declare_setting(25_000, "Images that train the regressor.", ge=2, le=400_000)
-    regressor_validation_samples: int = declare_setting(5000, "Images, from other episodes, that validate it.", ge=2, le=100_000)
+    regressor_validation_samples: int = declare_setting(
+        5000, "Images, from other episodes, that validate it.", ge=2, le=100_000
+    )
     regressor_epochs: int = declare_setting(3, "Passes over the training images, for the variant thesis.", ge=1)
     spiking_regressor: bool = declare_setting(False, "Convert the regressor to spiking neurons.")
-    regressor_max_rate: float = declare_setting(2000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0)
+    regressor_max_rate: float = declare_setting(
+        2000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0
+    )
 
     @model_validator(mode="after")
     def check_image_encoder(self) -> Self:
@@ -119,7 +137,9 @@ class EncodingConfig(RunConfig):
                 raise ValueError("image_encoder, spiking_regressor and regressor_path need observation='pixels'")
             return self
         if self.model == "actor-critic":
-            is_supported = self.image_encoder == "regressor" and not (self.spiking_regressor and self.time_step != self.step_duration)
+            is_supported = self.image_encoder == "regressor" and not (
+                self.spiking_regressor and self.time_step != self.step_duration
+            )
         else:
             is_supported = not self.spiking_regressor and (self.image_encoder, self.encoder) != ("ssp-layer", "raw")
         if not is_supported or self.compile_environment:
@@ -133,21 +153,50 @@ class ActorCriticConfig(EncodingConfig):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
-        "thesis": {"rule": "thesis", "critic_rate": 0.8, "actor_rate": 0.75, "discount": 0.94, "sparsity": 0.35, "length_scale": 3.0, "scale_range": 2.7},
+        "thesis": {
+            "rule": "thesis",
+            "critic_rate": 0.8,
+            "actor_rate": 0.75,
+            "discount": 0.94,
+            "sparsity": 0.35,
+            "length_scale": 3.0,
+            "scale_range": 2.7,
+        },
     }
 
     rate_settings = ("critic_rate", "actor_rate")
-    encoding_settings = ("encoder", "sparsity", "max_rate", "length_scale", "scale_range", "cells_per_module", "pointer_size", "rule", "centering")
+    encoding_settings = (
+        "encoder",
+        "sparsity",
+        "max_rate",
+        "length_scale",
+        "scale_range",
+        "cells_per_module",
+        "pointer_size",
+        "rule",
+        "centering",
+    )
 
     model: Literal["actor-critic"] = "actor-critic"
     encoder: Literal["grid", "ssp", "raw", "one-hot"] = declare_setting("grid", "grid, ssp, raw or one-hot.")
     neuron_type: Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"] = declare_setting(
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
     )
-    neuron_count: int = declare_setting(4000, "Neurons in the encoder; one-hot has one per state instead.", ge=1, le=1_000_000)
-    sparsity: float | None = declare_setting(None, "Fraction of the neurons that an observation activates; by default 0.1, or down to 0.02 for many discrete states.", gt=0, lt=1)
+    neuron_count: int = declare_setting(
+        4000, "Neurons in the encoder; one-hot has one per state instead.", ge=1, le=1_000_000
+    )
+    sparsity: float | None = declare_setting(
+        None,
+        "Fraction of the neurons that an observation activates; by default 0.1, or down to 0.02 for many discrete states.",
+        gt=0,
+        lt=1,
+    )
     max_rate: float = declare_setting(300.0, "Firing rate at the largest drive, in Hz.", gt=0, lt=500)
-    length_scale: float | None = declare_setting(None, "Inverse median frequency of grid and ssp, in scale units per radian; by default from the dimension count.", gt=0)
+    length_scale: float | None = declare_setting(
+        None,
+        "Inverse median frequency of grid and ssp, in scale units per radian; by default from the dimension count.",
+        gt=0,
+    )
     scale_range: float = declare_setting(5.0, "Factor by which a frequency scale can differ from the median.", ge=1)
     cells_per_module: int = declare_setting(40, "Grid cells that share one scale and orientation.", ge=1)
     pointer_size: int = declare_setting(512, "Dimensionality of the ssp encoder's semantic pointer.", ge=3)
@@ -155,14 +204,18 @@ class ActorCriticConfig(EncodingConfig):
     observation_scale: list[Annotated[float, Field(gt=0)]] | None = declare_setting(
         None, "Scale unit of each continuous variable; by default its standard deviation during calibration."
     )
-    calibration_steps: int = declare_setting(2000, "Observations over which the scale units are estimated.", ge=2, le=10**9)
+    calibration_steps: int = declare_setting(
+        2000, "Observations over which the scale units are estimated.", ge=2, le=10**9
+    )
     rule: Literal["trace", "thesis"] = declare_setting("trace", "Learning rule: trace or thesis.")
     critic_rate: float = declare_setting(0.4, "Step size of the value; 1 cancels a TD(0) error in one update.", ge=0)
     actor_rate: float = declare_setting(0.2, "Step size of the action preferences.", ge=0)
     discount: float = declare_setting(0.99, "Discount factor per environment step.", ge=0, le=1)
     critic_trace_decay: float = declare_setting(0.85, "The critic's lambda; 0 gives TD(0). Trace rule.", ge=0, le=1)
     actor_trace_decay: float = declare_setting(0.65, "The actor's lambda. Trace rule.", ge=0, le=1)
-    centering: float = declare_setting(0.45, "Fraction of a neuron's mean rate that is subtracted. Trace rule.", ge=0, le=1)
+    centering: float = declare_setting(
+        0.45, "Fraction of a neuron's mean rate that is subtracted. Trace rule.", ge=0, le=1
+    )
     entropy_weight: float = declare_setting(0.03, "Weight of a discrete policy's entropy bonus. Trace rule.", ge=0)
     bound_weight: float = declare_setting(0.1, "Weight of the penalty on a Gaussian mean outside the bounds.", ge=0)
 
@@ -198,22 +251,30 @@ class STQNConfig(RunConfig):
     encoding_settings = ("grid_size", "heading_count")
 
     model: Literal["stqn"] = "stqn"
-    max_steps: int = Field(2_000_000, ge=0)
-    step_duration: float = Field(0.125, gt=0, le=100)
+    max_steps: int = Field(default=2_000_000, ge=0)
+    step_duration: float = Field(default=0.125, gt=0, le=100)
     grid_size: int = declare_setting(32, "Place cells per side of the table.", ge=2, le=80)
     update_distance: float = declare_setting(10.0, "l_U: radius of the successor rule's sets, in pixels.", gt=0)
     current_distance: float = declare_setting(14.0, "l_C: radius of the current place cells, in pixels.", gt=0)
     successor_rate: float = declare_setting(0.01, "eta of the successor representation; 0 switches it off.", ge=0, le=1)
     successor_discount: float = declare_setting(0.5, "gamma of the successor representation, per frame.", ge=0, lt=1)
-    phase_decay: float = declare_setting(1.0, "k: attenuation per quarter theta cycle; 0 switches precession off.", ge=0, le=20)
-    heading_count: int = declare_setting(8, "Preferred headings per place cell; 1 switches heading tuning off.", ge=1, le=64)
+    phase_decay: float = declare_setting(
+        1.0, "k: attenuation per quarter theta cycle; 0 switches precession off.", ge=0, le=20
+    )
+    heading_count: int = declare_setting(
+        8, "Preferred headings per place cell; 1 switches heading tuning off.", ge=1, le=64
+    )
     pfc_count: int = declare_setting(64, "Prefrontal classifier cells.", ge=2, le=4096)
     inverse_temperature: float = declare_setting(128.0, "beta of the classifiers' sigmoid.", gt=0)
     replay_rate: float = declare_setting(3.0, "alpha: initial learning rate of replay.", ge=0)
     anneal_frames: float = declare_setting(1e5, "Frames after which alpha has halved.", gt=0)
     replay_length: int = declare_setting(60, "L: maximum frames per replay.", ge=1, le=10_000)
-    replay_decay: float = declare_setting(0.95, "lambda: share of the feedback passed to the preceding frame.", ge=0, le=1)
-    max_spike_count: int = declare_setting(32, "Place-cell spikes per frame above which the run stops with an error.", ge=1)
+    replay_decay: float = declare_setting(
+        0.95, "lambda: share of the feedback passed to the preceding frame.", ge=0, le=1
+    )
+    max_spike_count: int = declare_setting(
+        32, "Place-cell spikes per frame above which the run stops with an error.", ge=1
+    )
 
 
 class ArtCriticConfig(EncodingConfig):
@@ -228,8 +289,8 @@ class ArtCriticConfig(EncodingConfig):
     adam_rate: float = declare_setting(0.00025, "Adam's learning rate, for the actor and the critic.", ge=0)
     rollout_length: int = declare_setting(5, "Environment steps per gradient update.", ge=1, le=10_000)
     layer_pointer_size: int = declare_setting(32, "Dimensionality of the ssp-layer's semantic pointer.", ge=12, le=8192)
-    discount: float = Field(0.98, ge=0, le=1)
-    entropy_weight: float = Field(0.1, ge=0)
+    discount: float = Field(default=0.98, ge=0, le=1)
+    entropy_weight: float = Field(default=0.1, ge=0)
 
 
 class FixedPolicyConfig(RunConfig):

@@ -45,7 +45,9 @@ class History:
         metrics = {name: column[index] for name, column in self._columns.items() if name not in BASE_COLUMNS}
         return Episode(index + 1, step, episode_return, length, seconds, metrics)
 
-    def append(self, step: int, episode_return: float, length: int, seconds: float, metrics: Mapping[str, float]) -> None:
+    def append(
+        self, step: int, episode_return: float, length: int, seconds: float, metrics: Mapping[str, float]
+    ) -> None:
         row = dict(zip(BASE_COLUMNS, (step, episode_return, length, seconds), strict=True)) | dict(metrics)
         for name, value in row.items():
             self._columns.setdefault(name, array("d")).append(value)

@@ -40,7 +40,13 @@ class AgentNetwork(nengo.Network):
         super().__init__(config.model, derive_seed(config.seed, "network"))
         with self:
             seed = derive_seed(config.seed, "environment")
-            self.environment = GymnasiumNetwork(env, step_duration=config.step_duration, is_compiled=config.compile_environment, is_episodic=is_episodic, seed=seed)
+            self.environment = GymnasiumNetwork(
+                env,
+                step_duration=config.step_duration,
+                is_compiled=config.compile_environment,
+                is_episodic=is_episodic,
+                seed=seed,
+            )
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         """Return the signals that persist between episodes, by their names in a checkpoint."""
@@ -51,7 +57,9 @@ class AgentNetwork(nengo.Network):
         return {}
 
 
-def create_encoder(config: ActorCriticConfig, dimensions: int, symbol_counts: Sequence[int], is_calibrating: bool) -> Encoder:
+def create_encoder(
+    config: ActorCriticConfig, dimensions: int, symbol_counts: Sequence[int], is_calibrating: bool
+) -> Encoder:
     encoder_type, setting_names = ENCODERS[config.encoder]
     return encoder_type(
         dimensions,
@@ -77,7 +85,9 @@ class ActorCriticNetwork(AgentNetwork):
             if config.spiking_regressor:
                 from nengo_rl.encoders.images import SpikingRegressor
 
-                self.regressor = SpikingRegressor(environment.env.get_wrapper_attr("regressor"), config.regressor_max_rate)
+                self.regressor = SpikingRegressor(
+                    environment.env.get_wrapper_attr("regressor"), config.regressor_max_rate
+                )
                 nengo.Connection(observation, self.regressor.input, synapse=None)
                 observation = self.regressor.output
             dimensions = observation.size_out - len(environment.symbol_counts)
@@ -107,7 +117,9 @@ class STQNNetwork(AgentNetwork):
     def __init__(self, env: EnvironmentSource, config: STQNConfig, mode: Mode, is_episodic: bool) -> None:
         super().__init__(env, config, is_episodic)
         with self:
-            self.stqn = STQN(self.environment, config, learning_scale=float(mode == "train"), seed=derive_seed(config.seed, "stqn"))
+            self.stqn = STQN(
+                self.environment, config, learning_scale=float(mode == "train"), seed=derive_seed(config.seed, "stqn")
+            )
         self.action = self.stqn.action
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
@@ -121,6 +133,8 @@ class STQNNetwork(AgentNetwork):
 NETWORK_TYPES: dict[str, Callable[..., AgentNetwork]] = {"actor-critic": ActorCriticNetwork, "stqn": STQNNetwork}
 
 
-def create_network(env: EnvironmentSource, config: RunConfig, mode: Mode = "train", *, is_episodic: bool = False) -> AgentNetwork:
+def create_network(
+    env: EnvironmentSource, config: RunConfig, mode: Mode = "train", *, is_episodic: bool = False
+) -> AgentNetwork:
     """Return the closed-loop network of `config`. In the modes other than "train" it does not learn."""
     return NETWORK_TYPES[config.model](env, config, mode, is_episodic)

@@ -50,7 +50,9 @@ class NetworkRunner(Runner):
         self._episode_signal = model.sig[network.environment.node.output].get("episode")
         self._kept_signals = frozenset(self._state_signals.values())
         kernels = [op for op in model.operators if isinstance(op, SimKernel)]
-        self._seeds = {op.arguments["seed"]: op.arguments["seed"].initial_value.item() for op in kernels if "seed" in op.arguments}
+        self._seeds = {
+            op.arguments["seed"]: op.arguments["seed"].initial_value.item() for op in kernels if "seed" in op.arguments
+        }
 
     def get_state(self) -> dict[str, NDArray]:
         return {name: self.simulator.read_signal(signal) for name, signal in self._state_signals.items()}

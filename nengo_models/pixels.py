@@ -27,7 +27,10 @@ class EncodedFrames(gym.wrappers.TransformObservation):
 
 def collect_samples(env: gym.Env, sample_count: int, seed: int, report_step: Callable[[], None]) -> Samples:
     """Run the random policy on new episodes of `observe_frames(...)`, and label each observation."""
-    frames, stacks = np.empty((sample_count, FRAME_SIZE, FRAME_SIZE), np.uint8), np.empty((sample_count, FRAME_COUNT), int)
+    frames, stacks = (
+        np.empty((sample_count, FRAME_SIZE, FRAME_SIZE), np.uint8),
+        np.empty((sample_count, FRAME_COUNT), int),
+    )
     actions, states, is_done, start = [], [], True, 0
     env.action_space.seed(seed)
     for index in range(sample_count):
@@ -36,7 +39,10 @@ def collect_samples(env: gym.Env, sample_count: int, seed: int, report_step: Cal
         else:
             observation, _, is_terminal, is_truncated, info = env.step(env.action_space.sample())
             is_done = is_terminal or is_truncated
-        frames[index], stacks[index] = observation["frames"][-1], np.arange(index - FRAME_COUNT + 1, index + 1).clip(start)
+        frames[index], stacks[index] = (
+            observation["frames"][-1],
+            np.arange(index - FRAME_COUNT + 1, index + 1).clip(start),
+        )
         actions.append(observation["actions"])
         states.append(np.array(info["state"], np.float32).ravel())
         report_step()
@@ -75,11 +81,15 @@ class PixelPipeline:
         sizes = (FRAME_COUNT - 1) * spaces.flatdim(env.action_space), measure_state_size(env)
         if not arrays:
             seed = derive_seed(config.seed, "regressor")
-            self.regressor = StateRegressor(config.regressor_variant, (FRAME_COUNT, FRAME_SIZE, FRAME_SIZE), *sizes, seed)
+            self.regressor = StateRegressor(
+                config.regressor_variant, (FRAME_COUNT, FRAME_SIZE, FRAME_SIZE), *sizes, seed
+            )
             return
         self.regressor = StateRegressor.import_arrays(arrays)
         if (stored_sizes := (self.regressor.action_size, self.regressor.state_size)) != sizes:
-            raise ValueError(f"The regressor has action and state sizes {stored_sizes}, but the environment has {sizes}")
+            raise ValueError(
+                f"The regressor has action and state sizes {stored_sizes}, but the environment has {sizes}"
+            )
 
     @property
     def needs_training(self) -> bool:
@@ -92,7 +102,11 @@ class PixelPipeline:
         def encode_frames(observation: Any) -> NDArray:
             if regressor is None:
                 return compute_channels(observation["frames"])
-            return flatten_inputs(regressor, observation) if self._config.spiking_regressor else regressor.estimate_state(observation)
+            return (
+                flatten_inputs(regressor, observation)
+                if self._config.spiking_regressor
+                else regressor.estimate_state(observation)
+            )
 
         frames_space: Any = frames_env.observation_space
         example = {name: np.zeros(space.shape, space.dtype) for name, space in frames_space.items()}
@@ -111,5 +125,7 @@ class PixelPipeline:
         )
         regressor.fit(training, validation, config.regressor_epochs, lambda: report_activity("Training the regressor"))
         if config.spiking_regressor:
-            regressor.report["spiking"] = score_spiking_regressor(regressor, validation, config.regressor_max_rate, config.time_step)
+            regressor.report["spiking"] = score_spiking_regressor(
+                regressor, validation, config.regressor_max_rate, config.time_step
+            )
         self.regressor = regressor

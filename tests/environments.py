@@ -26,7 +26,12 @@ class SamplingEnv(gym.Env):
     def step(self, action):
         self.actions.append(action)
         self.step_count += 1
-        return self.observation_space.sample(), 1.0, *(self.end if self.step_count == self.length else (False, False)), {}
+        return (
+            self.observation_space.sample(),
+            1.0,
+            *(self.end if self.step_count == self.length else (False, False)),
+            {},
+        )
 
 
 class RandomWalkEnv(gym.Env):

@@ -38,7 +38,9 @@ def get_cli_error(*arguments):
 
 
 def run_process(*arguments, **options):
-    return subprocess.run([str(argument) for argument in arguments], capture_output=True, text=True, timeout=600, **options)
+    return subprocess.run(
+        [str(argument) for argument in arguments], capture_output=True, text=True, timeout=600, **options
+    )
 
 
 def wait_until(condition, timeout=120):

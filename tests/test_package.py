@@ -9,7 +9,9 @@ import pytest
 from helpers import ROOT, run_process
 
 UV = os.environ.get("UV") or shutil.which("uv")
-MANUAL_PAGES = [path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```python" in path.read_text()]
+MANUAL_PAGES = [
+    path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```python" in path.read_text()
+]
 
 
 def test_imports_are_lazy():
@@ -47,9 +49,13 @@ def test_installed_package_works_beside_another_envs_package(tmp_path, source):
     if source == "wheel":
         run_process(UV, "build", "--wheel", cwd=clone, check=True)
         (requirement,) = clone.glob("dist/*.whl")
-    run_process(UV, "pip", "install", "--python", sys.executable, "--no-deps", "--target", site, requirement, check=True)
+    run_process(
+        UV, "pip", "install", "--python", sys.executable, "--no-deps", "--target", site, requirement, check=True
+    )
     (project / "envs").mkdir(parents=True)
-    (project / "envs/__init__.py").write_text("import gymnasium\ngymnasium.register('Own-v0', 'gymnasium.envs.classic_control:CartPoleEnv')\n")
+    (project / "envs/__init__.py").write_text(
+        "import gymnasium\ngymnasium.register('Own-v0', 'gymnasium.envs.classic_control:CartPoleEnv')\n"
+    )
     options = {"cwd": project, "env": os.environ | {"PYTHONPATH": str(site)}}
     result = run_process(site / "bin/nengo-rl", "train", "envs:Own-v0", "--max-steps", 100, **options)
     assert result.returncode == 0, result.stderr

@@ -83,7 +83,9 @@ class Execution:
         return tables
 
     def create_sample_rows(self, completed_steps: int) -> list[NDArray]:
-        masks = ((completed_steps + 1 + np.arange(self.plan.chunk_size)) % period < 1 for period in self.plan.probe_groups)
+        masks = (
+            (completed_steps + 1 + np.arange(self.plan.chunk_size)) % period < 1 for period in self.plan.probe_groups
+        )
         return [np.where(is_sampled, is_sampled.cumsum() - 1, -1).astype(np.int32) for is_sampled in masks]
 
     def check_error_flags(self) -> None:
@@ -94,7 +96,10 @@ class Execution:
         with jax.enable_x64(self.plan.program.dtype == "float64"):
             if not self._is_on_device:
                 self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True
-            tables, sample_rows = self.create_tables(completed_steps, step_limit), self.create_sample_rows(completed_steps)
+            tables, sample_rows = (
+                self.create_tables(completed_steps, step_limit),
+                self.create_sample_rows(completed_steps),
+            )
             inputs = LoopInput(self.state, self.constants, tables, self._token, sample_rows, np.int32(step_limit))
             self._loop = self._loop or compile_loop(self.plan.program, self.device, inputs)
             with self.host.serve_calls(completed_steps):

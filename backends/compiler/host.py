@@ -61,7 +61,9 @@ class Host:
         self._step_counts = [0] * len(groups)
         self.functions = [self._create_function(index, group, model, values, rng) for index, group in enumerate(groups)]
 
-    def _create_function(self, group_index: int, group: HostGroup, model: Model, values: Any, rng: np.random.RandomState) -> GroupFunction:
+    def _create_function(
+        self, group_index: int, group: HostGroup, model: Model, values: Any, rng: np.random.RandomState
+    ) -> GroupFunction:
         first, dt = group.operators[0], model.dt
         if isinstance(first, SimPythonStep) and group == ([first], first.reads, first.sets):
             return create_direct_function(first, dt)

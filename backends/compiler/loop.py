@@ -80,10 +80,16 @@ def prepare_host_call(
     return results, jnp.append(evaluate_read(host.argument, arrays | results), token)
 
 
-def finish_step(program: Program, kernels: Sequence[KernelInstruction], arrays: dict[int, Array]) -> tuple[list[Array], list[Array], Array]:
+def finish_step(
+    program: Program, kernels: Sequence[KernelInstruction], arrays: dict[int, Array]
+) -> tuple[list[Array], list[Array], Array]:
     """Return the next state, the probe values, and whether a kernel requests a stop."""
     arrays = arrays | run_kernels(kernels, arrays)
-    return [evaluate_read(read, arrays) for read in program.next_state], [evaluate_read(probe.value, arrays) for probe in program.probes], evaluate_read(program.stop_flags, arrays).any()
+    return (
+        [evaluate_read(read, arrays) for read in program.next_state],
+        [evaluate_read(probe.value, arrays) for probe in program.probes],
+        evaluate_read(program.stop_flags, arrays).any(),
+    )
 
 
 def write_sample(buffer: Array, value: Array, row: Array, is_subsampled: bool) -> Array:
@@ -112,21 +118,33 @@ def run_iteration(program: Program, is_single_cpu: bool, inputs: LoopInput, carr
     index, token = carry.step_count, carry.token
     map_batch: Callable[..., Any] = jax.vmap if token.ndim else lambda function: function
     table_rows = [table[..., index, :] for table in inputs.tables]
-    arrays = dict(zip(program.state + program.constants + program.tables, [*carry.state, *inputs.constants, *table_rows], strict=True))
+    arrays = dict(
+        zip(
+            program.state + program.constants + program.tables,
+            [*carry.state, *inputs.constants, *table_rows],
+            strict=True,
+        )
+    )
     kernels: list[KernelInstruction] = []
     for instruction in program.instructions:
         if isinstance(instruction, KernelInstruction):
             kernels.append(instruction)
             continue
-        results, argument = compile_as_unit(map_batch(partial(prepare_host_call, kernels, instruction)), is_single_cpu)(arrays, token)
+        results, argument = compile_as_unit(map_batch(partial(prepare_host_call, kernels, instruction)), is_single_cpu)(
+            arrays, token
+        )
         output = map_batch(partial(run_host_instruction, instruction, is_single_cpu))(argument)
         arrays, token, kernels = arrays | results | {instruction.result: output}, output[..., -1], []
 
     def complete_iteration(carry: LoopOutput) -> LoopOutput:
-        state, values, is_stopping = map_batch(partial(finish_step, program, kernels))(arrays | dict(zip(program.state, carry.state, strict=True)))
+        state, values, is_stopping = map_batch(partial(finish_step, program, kernels))(
+            arrays | dict(zip(program.state, carry.state, strict=True))
+        )
         buffers = [
             write_sample(buffer, value, rows[index], probe.is_subsampled)
-            for buffer, value, rows, probe in zip(carry.probe_buffers, values, inputs.sample_rows, program.probes, strict=True)
+            for buffer, value, rows, probe in zip(
+                carry.probe_buffers, values, inputs.sample_rows, program.probes, strict=True
+            )
         ]
         return LoopOutput(carry.step_count + 1, state, jnp.where(is_stopping, -1, token), buffers)
 
@@ -146,7 +164,8 @@ def create_loop(program: Program, is_single_cpu: bool) -> Callable[[LoopInput], 
 
     def run_chunk(inputs: LoopInput) -> LoopOutput:
         buffers = [
-            jnp.zeros((*inputs.token.shape, probe.row_count, *probe.value.shape), program.dtype) for probe in program.probes
+            jnp.zeros((*inputs.token.shape, probe.row_count, *probe.value.shape), program.dtype)
+            for probe in program.probes
         ]
         # GPUs default to fewer mantissa bits; on a CPU the setting selects a slow code path.
         with jax.default_matmul_precision(None if is_single_cpu else "highest"):

@@ -19,7 +19,11 @@ MAX_UNROLLED_COLUMNS = 16
 def create_product(kernel: Kernel, reads: dict[str, Signal], op: Operator, **options: object) -> list[Operator]:
     """Return the operator `op.Y += kernel(x=op.X, **reads, **options)["y"]`."""
     is_inlined = kernel is multiply_elementwise
-    return [SimKernel(kernel, reads=reads | {"x": op.X}, incs={"y": op.Y}, options=options, is_inlined=is_inlined, linear_in="x")]
+    return [
+        SimKernel(
+            kernel, reads=reads | {"x": op.X}, incs={"y": op.Y}, options=options, is_inlined=is_inlined, linear_in="x"
+        )
+    ]
 
 
 def multiply_elementwise(a: Array, x: Array) -> Arrays:
@@ -30,7 +34,9 @@ def lower_elementwise_product(op: ElementwiseInc, model: Model) -> list[Operator
     try:
         np.broadcast_shapes(op.A.shape, op.X.shape, op.Y.shape)
     except ValueError as error:
-        raise BuildError(f"Incompatible shapes in ElementwiseInc: {op.Y.shape} += {op.A.shape} * {op.X.shape}") from error
+        raise BuildError(
+            f"Incompatible shapes in ElementwiseInc: {op.Y.shape} += {op.A.shape} * {op.X.shape}"
+        ) from error
     return create_product(multiply_elementwise, {"a": op.A}, op)
 
 

@@ -24,7 +24,9 @@ def advance_clock(count: Array, dt: Array) -> Arrays:
 
 
 def lower_time_update(op: TimeUpdate, model: Model) -> list[Operator]:
-    return [SimKernel(advance_clock, reads=create_constants(dt=model.dt), sets={"time": op.time}, state={"count": op.step})]
+    return [
+        SimKernel(advance_clock, reads=create_constants(dt=model.dt), sets={"time": op.time}, state={"count": op.step})
+    ]
 
 
 def scale_input(x: Array, d: Array) -> Arrays:

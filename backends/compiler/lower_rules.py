@@ -49,7 +49,12 @@ def compute_voja(pre: Array, post: Array, encoders: Array, gate: Array, rate: Ar
 
 
 def lower_voja(op: SimVoja, model: Model) -> list[Operator]:
-    reads = {"pre": op.pre_decoded, "post": op.post_filtered, "encoders": op.scaled_encoders, "gate": op.learning_signal}
+    reads = {
+        "pre": op.pre_decoded,
+        "post": op.post_filtered,
+        "encoders": op.scaled_encoders,
+        "gate": op.learning_signal,
+    }
     return create_rule(compute_voja, op, reads, rate=op.learning_rate * model.dt, scale=op.scale)
 
 

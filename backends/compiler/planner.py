@@ -13,11 +13,11 @@ from nengo.exceptions import BuildError
 
 from nengo_rl.backends.compiler.host import HostGroup
 from nengo_rl.backends.compiler.layout import Layout
-from nengo_rl.backends.compiler.tables import SimTable
 from nengo_rl.backends.compiler.lowering import lower_operator
 from nengo_rl.backends.compiler.memory import Run, SymbolicMemory, get_element_offsets, split_segments
 from nengo_rl.backends.compiler.program import HostInstruction, KernelInstruction, ProbeWrite, Program, Read
 from nengo_rl.backends.compiler.schedule import schedule_groups
+from nengo_rl.backends.compiler.tables import SimTable
 from nengo_rl.backends.kernel import SimKernel, create_signal
 
 MAX_CHUNK_STEPS = 2048

@@ -22,7 +22,10 @@ class SimTable(Operator):
     def __init__(self, output: Signal, generate: Generator) -> None:
         super().__init__()
         self.output, self._generate = output, generate
-        self.sets, self.incs, self.reads, self.updates = [output], [], [], []
+        self.sets = [output]
+        self.incs: list[Signal] = []
+        self.reads: list[Signal] = []
+        self.updates: list[Signal] = []
         self._first_step, self._rows = 1, np.zeros((0, output.size))
 
     def get_rows(self, first_step: int, row_count: int) -> NDArray:

@@ -25,7 +25,9 @@ CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Filters, kernel size, str
 def create_perceptron(input_size: int, output_size: int, seed: int) -> Any:
     layers = [
         tf.keras.layers.Dense(size, activation, kernel_initializer=create_initializer(seed, index))
-        for index, (size, activation) in enumerate(zip((*HIDDEN_SIZES, output_size), ("relu", "relu", None), strict=True))
+        for index, (size, activation) in enumerate(
+            zip((*HIDDEN_SIZES, output_size), ("relu", "relu", None), strict=True)
+        )
     ]
     return tf.keras.Sequential([tf.keras.Input((input_size,)), *layers])
 
@@ -35,12 +37,22 @@ def create_image_network(image_shape: tuple[int, ...], output_size: int, config:
     layers = tf.keras.layers
     stack = [tf.keras.Input((int(np.prod(image_shape)),)), layers.Reshape(image_shape)]
     for index, specification in enumerate(CONVOLUTIONS):
-        stack += [layers.Conv2D(*specification, kernel_initializer=create_initializer(seed, index)), layers.BatchNormalization(), layers.ReLU()]
+        stack += [
+            layers.Conv2D(*specification, kernel_initializer=create_initializer(seed, index)),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+        ]
     stack.append(layers.Flatten())
     if config.image_encoder == "ssp-layer":
-        stack.append((SSPLayer if config.encoder == "ssp" else GridCellLayer)(config.layer_pointer_size, seed=derive_seed(config.seed, "encoder")))
+        stack.append(
+            (SSPLayer if config.encoder == "ssp" else GridCellLayer)(
+                config.layer_pointer_size, seed=derive_seed(config.seed, "encoder")
+            )
+        )
     stack.append(layers.Dense(512, "relu", kernel_initializer=create_initializer(seed, "hidden")))
-    return tf.keras.Sequential([*stack, layers.Dense(output_size, kernel_initializer=create_initializer(seed, "output"))])
+    return tf.keras.Sequential(
+        [*stack, layers.Dense(output_size, kernel_initializer=create_initializer(seed, "output"))]
+    )
 
 
 def compute_return_terms(rewards: list[float], discount: float, is_terminal: bool) -> tuple[NDArray, NDArray]:
@@ -58,29 +70,53 @@ class ArtCriticRunner(PythonRunner):
             raise ValueError(f"Art-Critic needs one discrete action variable, got {env.action_space}")
         self._config, self._mode = config, mode
         reads_images = config.image_encoder != "regressor"
-        self._encoder = FeatureEncoder("raw" if reads_images else config.encoder, self.driver.observations, derive_seed(config.seed, "encoder"), mode == "train")
+        self._encoder = FeatureEncoder(
+            "raw" if reads_images else config.encoder,
+            self.driver.observations,
+            derive_seed(config.seed, "encoder"),
+            mode == "train",
+        )
         self.actor, self.critic = (
-            create_image_network(env.observation_space.shape or (), size, config, seed) if reads_images else create_perceptron(self._encoder.size, size, seed)
-            for size, seed in ((self.driver.actions.counts[0], derive_seed(config.seed, "actor")), (1, derive_seed(config.seed, "critic")))
+            create_image_network(env.observation_space.shape or (), size, config, seed)
+            if reads_images
+            else create_perceptron(self._encoder.size, size, seed)
+            for size, seed in (
+                (self.driver.actions.counts[0], derive_seed(config.seed, "actor")),
+                (1, derive_seed(config.seed, "critic")),
+            )
         )
         self._weights = self.actor.trainable_variables + self.critic.trainable_variables
         self._optimizer = tf.keras.optimizers.Adam(config.adam_rate)
         self._optimizer.build(self._weights)
-        self._variables = {f"weight_{index}": variable for index, variable in enumerate(self.actor.variables + self.critic.variables)}
+        self._variables = {
+            f"weight_{index}": variable for index, variable in enumerate(self.actor.variables + self.critic.variables)
+        }
         self._variables |= {f"adam_{index}": variable for index, variable in enumerate(self._optimizer.variables)}
         rows = tf.TensorSpec((None, self._encoder.size))
-        self._compute_logits = tf.function(self.actor, autograph=False, jit_compile=not reads_images).get_concrete_function(rows)
-        self._update = tf.function(self._apply_gradients, input_signature=(rows, tf.TensorSpec((3, None))), autograph=False, jit_compile=not reads_images)
+        self._compute_logits = tf.function(
+            self.actor, autograph=False, jit_compile=not reads_images
+        ).get_concrete_function(rows)
+        self._update = tf.function(
+            self._apply_gradients,
+            input_signature=(rows, tf.TensorSpec((3, None))),
+            autograph=False,
+            jit_compile=not reads_images,
+        )
 
     def _apply_gradients(self, features: Any, rollout: Any) -> None:
         """Minimize A^2 - ln(pi(a)) A - entropy_weight H(pi), with A the n-step advantage."""
         actions, reward_sums, bootstrap_weights = tf.unstack(rollout)
         with tf.GradientTape() as tape:
-            values, log_policy = self.critic(features, training=True)[:, 0], tf.nn.log_softmax(self.actor(features, training=True)[:-1])
+            values, log_policy = (
+                self.critic(features, training=True)[:, 0],
+                tf.nn.log_softmax(self.actor(features, training=True)[:-1]),
+            )
             advantages = reward_sums + bootstrap_weights * tf.stop_gradient(values[-1]) - values[:-1]
             chosen = tf.reduce_sum(log_policy * tf.one_hot(tf.cast(actions, tf.int32), log_policy.shape[1]), axis=1)
             entropy = -tf.reduce_sum(tf.exp(log_policy) * log_policy, axis=1)
-            loss = tf.reduce_mean(advantages**2 - chosen * tf.stop_gradient(advantages) - self._config.entropy_weight * entropy)
+            loss = tf.reduce_mean(
+                advantages**2 - chosen * tf.stop_gradient(advantages) - self._config.entropy_weight * entropy
+            )
         self._optimizer.apply_gradients(zip(tape.gradient(loss, self._weights), self._weights, strict=True))
 
     def get_state(self) -> dict[str, NDArray]:
@@ -99,7 +135,9 @@ class ArtCriticRunner(PythonRunner):
 
     def select_action(self) -> list[float]:
         logits = self._compute_logits(tf.constant(self._features[-1][None])).numpy()[0]
-        self._actions.append(int(np.argmax(logits + (self._mode != "deterministic") * self.rng.gumbel(size=logits.size))))
+        self._actions.append(
+            int(np.argmax(logits + (self._mode != "deterministic") * self.rng.gumbel(size=logits.size)))
+        )
         return self._actions[-1:]
 
     def observe_transition(self) -> None:

@@ -37,7 +37,9 @@ class FeatureEncoder:
                 seed=seed,
             )
             self.size = encoder.pointer.size_out
-            self._state, self._constants = jax.device_put((encoder.scaler.state, (encoder.scaler.constants, encoder.phases.output.constants)))
+            self._state, self._constants = jax.device_put(
+                (encoder.scaler.state, (encoder.scaler.constants, encoder.phases.output.constants))
+            )
 
     def start_episode(self) -> None:
         if self._state:

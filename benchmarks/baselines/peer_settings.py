@@ -16,7 +16,9 @@ def create_linear_schedule(initial_value: float) -> Any:
     return lambda remaining_fraction: initial_value * max(remaining_fraction, 0)
 
 
-def create_ppo_settings(env_count: int, rollout_steps: int, discount: float, gae_lambda: float, **arguments: Any) -> PeerSettings:
+def create_ppo_settings(
+    env_count: int, rollout_steps: int, discount: float, gae_lambda: float, **arguments: Any
+) -> PeerSettings:
     schedule_steps, is_normalized = arguments.pop("schedule_steps", 1_000_000), arguments.pop("is_normalized", False)
     arguments = {"n_steps": rollout_steps, "gamma": discount, "gae_lambda": gae_lambda, "n_epochs": 4} | arguments
     return PeerSettings(arguments, schedule_steps, env_count, is_normalized)
@@ -37,12 +39,22 @@ DQN_COLUMNS = (
 
 
 def create_dqn_settings(schedule_steps: int, *values: float) -> PeerSettings:
-    return PeerSettings(dict(zip(DQN_COLUMNS, values, strict=True)) | {"policy_kwargs": {"net_arch": [256, 256]}}, schedule_steps)
+    return PeerSettings(
+        dict(zip(DQN_COLUMNS, values, strict=True)) | {"policy_kwargs": {"net_arch": [256, 256]}}, schedule_steps
+    )
 
 
 TUNED_SETTINGS = {
     ("ppo", "CartPole-v1"): create_ppo_settings(
-        8, 32, 0.98, 0.8, schedule_steps=100_000, n_epochs=20, batch_size=256, learning_rate=create_linear_schedule(1e-3), clip_range=create_linear_schedule(0.2)
+        8,
+        32,
+        0.98,
+        0.8,
+        schedule_steps=100_000,
+        n_epochs=20,
+        batch_size=256,
+        learning_rate=create_linear_schedule(1e-3),
+        clip_range=create_linear_schedule(0.2),
     ),
     ("ppo", "Acrobot-v1"): create_ppo_settings(16, 256, 0.99, 0.94, is_normalized=True),
     ("ppo", "MountainCar-v0"): create_ppo_settings(16, 16, 0.99, 0.98, is_normalized=True),

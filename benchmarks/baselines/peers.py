@@ -19,7 +19,9 @@ from nengo_rl.history import Episode, History
 
 
 def refuse_runner(env: gym.Env, config: RunConfig, mode: str) -> NoReturn:
-    raise ValueError(f"The peer {config.model!r} can only be trained from the start, with 'nengo-rl train' or 'nengo-rl benchmark'")
+    raise ValueError(
+        f"The peer {config.model!r} can only be trained from the start, with 'nengo-rl train' or 'nengo-rl benchmark'"
+    )
 
 
 class PeerAgent:
@@ -42,7 +44,12 @@ class PeerAgent:
         self.reward_threshold = get_reward_threshold(config, self._env.envs[0])
         if settings.is_normalized:
             self._env = vec_env.VecNormalize(self._env, gamma=settings.arguments["gamma"])
-        algorithms = {"ppo": sb3.PPO, "dqn": sb3.DQN, "qr-dqn": sb3_contrib.QRDQN, "recurrent-ppo": sb3_contrib.RecurrentPPO}
+        algorithms = {
+            "ppo": sb3.PPO,
+            "dqn": sb3.DQN,
+            "qr-dqn": sb3_contrib.QRDQN,
+            "recurrent-ppo": sb3_contrib.RecurrentPPO,
+        }
         policy = "MlpLstmPolicy" if config.model == "recurrent-ppo" else "MlpPolicy"
         self._model = algorithms[config.model](policy, self._env, seed=seed, device="cpu", **settings.arguments)
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
@@ -66,8 +73,18 @@ class PeerAgent:
             self.timing = {"cpu_seconds": seconds, "loop_seconds": now - start_time, "loop_steps": self.step_count}
             for info in local_variables["infos"]:
                 if "episode" in info:
-                    history.append(self.step_count, float(info["episode"]["r"]), int(info["episode"]["l"]), seconds, get_pong_metrics(info))
-                    if self.solved_at_step is None and self.reward_threshold is not None and history.is_solved(self.reward_threshold):
+                    history.append(
+                        self.step_count,
+                        float(info["episode"]["r"]),
+                        int(info["episode"]["l"]),
+                        seconds,
+                        get_pong_metrics(info),
+                    )
+                    if (
+                        self.solved_at_step is None
+                        and self.reward_threshold is not None
+                        and history.is_solved(self.reward_threshold)
+                    ):
                         self.solved_at_step = self.step_count
                     if callback:
                         callback(history[-1])
@@ -75,7 +92,9 @@ class PeerAgent:
                 progress_time = now
                 if on_progress():
                     return False
-            is_within_budget = self.step_count < config.max_steps and (config.max_episodes is None or len(history) < config.max_episodes)
+            is_within_budget = self.step_count < config.max_steps and (
+                config.max_episodes is None or len(history) < config.max_episodes
+            )
             return is_within_budget and not (config.stop_when_solved and self.solved_at_step)
 
         if config.max_steps:
@@ -98,8 +117,15 @@ class PeerAgent:
         return history
 
     def save(self, path: str | PathLike[str]) -> None:
-        snapshot = Snapshot({name: tensor.numpy() for name, tensor in self._model.policy.state_dict().items()}, self.step_count)
-        write_checkpoint(path, Checkpoint(self.config.model_dump(mode="json"), "", snapshot, snapshot, self.history.columns, None, self.timing))
+        snapshot = Snapshot(
+            {name: tensor.numpy() for name, tensor in self._model.policy.state_dict().items()}, self.step_count
+        )
+        write_checkpoint(
+            path,
+            Checkpoint(
+                self.config.model_dump(mode="json"), "", snapshot, snapshot, self.history.columns, None, self.timing
+            ),
+        )
 
     def __enter__(self) -> Self:
         return self

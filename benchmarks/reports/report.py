@@ -5,6 +5,7 @@ import html
 import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -24,7 +25,7 @@ EXPLANATION = (
     "Curves show the mean over runs with a 95% bootstrap interval; a run that ends early keeps its last value."
 )
 # Labels are users' text, not mathematics; the salt makes SVG files reproducible.
-PLOT_SETTINGS = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "nengo-rl"}
+PLOT_SETTINGS: dict[Any, Any] = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "nengo-rl"}
 
 
 def create_standard_sections(groups: Groups) -> Iterator[Section]:
@@ -67,5 +68,10 @@ def write_report(
                 write_atomic(output_directory / f"{file_name}.csv", format_csv(content))
                 parts.append(format_html_table(content))
     page = output_directory / "report.html"
-    write_atomic(page, f'<!doctype html>\n<meta charset="utf-8">\n<title>nengo-rl report</title>\n<style>{STYLE}</style>\n' + "\n".join(parts) + "\n")
+    write_atomic(
+        page,
+        f'<!doctype html>\n<meta charset="utf-8">\n<title>nengo-rl report</title>\n<style>{STYLE}</style>\n'
+        + "\n".join(parts)
+        + "\n",
+    )
     return page

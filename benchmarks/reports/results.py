@@ -44,7 +44,9 @@ def load_results(directory: Path) -> Groups:
     for path in sorted(directory.rglob("summary.json")):
         try:
             summary = json.loads(path.read_bytes())
-            groups[summary["env_id"]][get_label(summary)].append(Result(path.parent, summary, read_curve(path.with_name("episodes.csv"))))
+            groups[summary["env_id"]][get_label(summary)].append(
+                Result(path.parent, summary, read_curve(path.with_name("episodes.csv")))
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"Cannot read the run in {path.parent}: {error!r}") from None
     if not groups:

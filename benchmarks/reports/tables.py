@@ -11,7 +11,13 @@ import scipy.stats
 
 from nengo_rl.benchmarks.reports.results import Groups, Result
 
-EVALUATION_COLUMNS = {"mean_return": "test_return", "hit_rate": "test_hit_rate", "rally_length": "test_rally_length", "error": "test_error", "accuracy": "test_accuracy"}
+EVALUATION_COLUMNS = {
+    "mean_return": "test_return",
+    "hit_rate": "test_hit_rate",
+    "rally_length": "test_rally_length",
+    "error": "test_error",
+    "accuracy": "test_accuracy",
+}
 
 type Row = dict[str, Any]
 
@@ -31,7 +37,9 @@ def summarize_runs(results: Sequence[Result]) -> Row:
         "solved": sum(bool(summary.get("solved")) for summary in summaries),
         "median_steps_to_solve": compute_median([summary.get("solved_at_step") or np.inf for summary in summaries]),
         "median_steps": compute_median([summary["steps"] for summary in summaries if "steps" in summary]),
-        "median_cpu_seconds": compute_median([summary["cpu_seconds"] for summary in summaries if "cpu_seconds" in summary]),
+        "median_cpu_seconds": compute_median(
+            [summary["cpu_seconds"] for summary in summaries if "cpu_seconds" in summary]
+        ),
         "median_return": compute_median(returns),
         "interquartile_mean_return": float(scipy.stats.trim_mean(returns, 0.25)) if returns else None,
         "min_return": min(returns, default=None),
@@ -44,7 +52,11 @@ def summarize_runs(results: Sequence[Result]) -> Row:
 
 
 def create_rows(groups: Groups) -> list[Row]:
-    return [{"environment": env_id, "label": label} | summarize_runs(results) for env_id, labels in groups.items() for label, results in labels.items()]
+    return [
+        {"environment": env_id, "label": label} | summarize_runs(results)
+        for env_id, labels in groups.items()
+        for label, results in labels.items()
+    ]
 
 
 def get_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -63,7 +75,9 @@ def format_csv(rows: Sequence[Row]) -> str:
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
 
     buffer, columns = io.StringIO(), get_columns(rows)
-    csv.writer(buffer, lineterminator="\n").writerows([columns, *([format_cell(row.get(column)) for column in columns] for row in rows)])
+    csv.writer(buffer, lineterminator="\n").writerows(
+        [columns, *([format_cell(row.get(column)) for column in columns] for row in rows)]
+    )
     return buffer.getvalue()
 
 
@@ -74,4 +88,6 @@ def format_html_table(rows: Sequence[Row]) -> str:
 
     columns = get_columns(rows)
     header = format_row([column.replace("_", " ") for column in columns], "th")
-    return f"<table>\n{header}{''.join(format_row([row.get(column) for column in columns], 'td') for row in rows)}</table>"
+    return (
+        f"<table>\n{header}{''.join(format_row([row.get(column) for column in columns], 'td') for row in rows)}</table>"
+    )

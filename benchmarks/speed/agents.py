@@ -33,13 +33,17 @@ def measure_stock_nengo() -> float:
     with nengo.Network(seed=0) as network:
         cells = nengo.Ensemble(4000, 512)
         nengo.Connection(nengo.Node(lambda t: pointer), cells, synapse=None)
-        learned = nengo.Connection(cells.neurons, nengo.Node(size_in=3), transform=np.zeros((3, 4000)), learning_rule_type=nengo.PES())
+        learned = nengo.Connection(
+            cells.neurons, nengo.Node(size_in=3), transform=np.zeros((3, 4000)), learning_rule_type=nengo.PES()
+        )
         nengo.Connection(nengo.Node(np.full(3, 0.1)), learned.learning_rule)
 
     def run_steps(step_count: int) -> None:
         for _ in range(step_count):
             observation, _, is_terminal, _, _ = env.step(env.action_space.sample())
-            pointer[:] = np.fft.irfft(np.exp(1j * np.pad(encoder.frequencies @ (env.reset()[0] if is_terminal else observation), 1)))
+            pointer[:] = np.fft.irfft(
+                np.exp(1j * np.pad(encoder.frequencies @ (env.reset()[0] if is_terminal else observation), 1))
+            )
             simulator.run_steps(50)
 
     with nengo.Simulator(network, progress_bar=False) as simulator:

@@ -14,7 +14,11 @@ from nengo_rl.models import create_network
 
 
 def measure_batches(
-    sizes: tuple[int, ...] = (1, 64, 1024, 8192), env_id: str = "CartPole-v1", model: str = "actor-critic", steps: int = 10_000, device: str = "gpu"
+    sizes: tuple[int, ...] = (1, 64, 1024, 8192),
+    env_id: str = "CartPole-v1",
+    model: str = "actor-critic",
+    steps: int = 10_000,
+    device: str = "gpu",
 ) -> None:
     """Print a table row per batch size: build + compile seconds, agent steps/s and the last return."""
     env = create_environment(env_id)

@@ -32,13 +32,17 @@ def measure_simulator(simulator_type: Any, network: nengo.Network, probe: nengo.
     return f"{build_time - start_time:.1f} + {compile_time - build_time:.1f}", max(rates), output
 
 
-def compare_simulators(names: tuple[str, ...] = tuple(MODELS), scale: int = 1, dl: bool = True, rate_neurons: bool = False) -> None:
+def compare_simulators(
+    names: tuple[str, ...] = tuple(MODELS), scale: int = 1, dl: bool = True, rate_neurons: bool = False
+) -> None:
     """Print a table row per model: steps/s (build + compile seconds), speed-up and relative L2 error."""
     warnings.simplefilter("ignore")
     simulator_types = [nengo.Simulator, nengo_rl.Simulator] + ([nengo_rl.import_nengo_dl().Simulator] if dl else [])
     for name in names:
         network, probe = create_model(name, scale, nengo.LIFRate() if rate_neurons else nengo.LIF())
-        times, rates, outputs = zip(*(measure_simulator(type_, network, probe) for type_ in simulator_types), strict=True)
+        times, rates, outputs = zip(
+            *(measure_simulator(type_, network, probe) for type_ in simulator_types), strict=True
+        )
         cells = " | ".join(f"{rate:,.0f} ({seconds})" for rate, seconds in zip(rates, times, strict=True))
         error = np.linalg.norm(outputs[1] - outputs[0]) / np.linalg.norm(outputs[0])
         print(f"| {name} | {network.n_neurons:,} | {cells} | {rates[1] / rates[0]:.1f} | {error:.1e} |", flush=True)

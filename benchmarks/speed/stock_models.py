@@ -50,7 +50,9 @@ def add_action_selection(scale: int) -> nengo.Node:
 def add_oscillator(scale: int) -> nengo.Ensemble:
     """An oscillator whose frequency a Python function controls."""
     oscillator = nengo.Ensemble(500 * scale, 3, radius=1.7)
-    nengo.Connection(oscillator, oscillator[:2], function=lambda x: (x[0] - x[2] * x[1], x[1] + x[2] * x[0]), synapse=0.1)
+    nengo.Connection(
+        oscillator, oscillator[:2], function=lambda x: (x[0] - x[2] * x[1], x[1] + x[2] * x[0]), synapse=0.1
+    )
     nengo.Connection(nengo.Node(lambda t: (t < 0.15, 0, np.cos(t))), oscillator)
     return oscillator
 
@@ -59,7 +61,9 @@ def add_associative_memory(scale: int) -> nengo.Ensemble:
     """Keys and values that Voja and PES associate, presented by Python functions."""
     keys, values = nengo.dists.UniformHypersphere(surface=True).sample(10, 2, np.random.RandomState(0)).reshape(2, 5, 2)
     memory, recall = nengo.Ensemble(200 * scale, 2), nengo.Node(size_in=2)
-    nengo.Connection(nengo.Node(lambda t: keys[int(t / 0.3) % 5]), memory, synapse=None, learning_rule_type=nengo.Voja(5e-2, None))
+    nengo.Connection(
+        nengo.Node(lambda t: keys[int(t / 0.3) % 5]), memory, synapse=None, learning_rule_type=nengo.Voja(5e-2, None)
+    )
     learned = nengo.Connection(memory, recall, transform=np.zeros((2, 2)), learning_rule_type=nengo.PES(1e-3))
     nengo.Connection(recall, learned.learning_rule, synapse=None)
     nengo.Connection(nengo.Node(lambda t: values[int(t / 0.3) % 5]), learned.learning_rule, transform=-1, synapse=None)

@@ -76,5 +76,7 @@ gym.register("LightsOut-v0", LightsOut, max_episode_steps=20)
 
 if __name__ == "__main__":
     for env_id in ("Greenhouse-v0", "Warehouse-v0", "LightsOut-v0"):
-        returns = [nengo_rl.Agent(env_id, model=model).train(10_000).mean_return for model in ("random", "actor-critic")]
+        returns = [
+            nengo_rl.Agent(env_id, model=model).train(10_000).mean_return for model in ("random", "actor-critic")
+        ]
         print(f"{env_id}: random policy {returns[0]:.4g}, actor-critic {returns[1]:.4g}")

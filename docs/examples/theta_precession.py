@@ -24,8 +24,6 @@ times, centers = simulator.trange(), stqn.place_cells.centers
 figure, axes = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
 figures.plot_successor_field(agent.state["successors"], centers, (80, 160), axes=axes[0])
 figures.plot_spike_raster(times[:2500], simulator.data[spikes][:2500], axes=axes[1])
-figures.plot_phase_precession(
-    times, simulator.data[spikes], simulator.data[stimulus], centers, axes=axes[2]
-)
+figures.plot_phase_precession(times, simulator.data[spikes], simulator.data[stimulus], centers, axes=axes[2])
 figure.savefig("theta_precession.png")
 print("Spikes:", (simulator.data[spikes] > 0).sum())

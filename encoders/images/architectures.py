@@ -50,9 +50,18 @@ def create_moment_network(image_shape: tuple[int, ...], action_size: int, state_
     """
     images, actions = tf.keras.Input(image_shape), tf.keras.Input((action_size,))
     filters = create_filters(image_shape[-1])
-    maps = layers.Conv2D(filters.shape[-1], len(TRIANGLE), TRIANGLE_STRIDE, activation="relu", use_bias=False, kernel_initializer=tf.constant_initializer(filters))(images)
+    maps = layers.Conv2D(
+        filters.shape[-1],
+        len(TRIANGLE),
+        TRIANGLE_STRIDE,
+        activation="relu",
+        use_bias=False,
+        kernel_initializer=tf.constant_initializer(filters),
+    )(images)
     matrix = create_moment_matrix(*maps.shape[1:])
-    moments = layers.Dense(matrix.shape[1], use_bias=False, trainable=False, kernel_initializer=tf.constant_initializer(matrix))
+    moments = layers.Dense(
+        matrix.shape[1], use_bias=False, trainable=False, kernel_initializer=tf.constant_initializer(matrix)
+    )
     features = layers.Concatenate()([moments(layers.Flatten()(maps)), actions])
     return tf.keras.Model([images, actions], layers.Dense(state_size, kernel_initializer="zeros")(features))
 
@@ -61,6 +70,10 @@ def create_thesis_network(image_shape: tuple[int, ...], state_size: int, seed: i
     """Six convolutional layers and one dense layer. The thesis does not give their sizes."""
     maps = images = tf.keras.Input(image_shape)
     for index, specification in enumerate(THESIS_CONVOLUTIONS):
-        maps = layers.Conv2D(*specification, activation="relu", kernel_initializer=create_initializer(seed, index))(maps)
+        maps = layers.Conv2D(*specification, activation="relu", kernel_initializer=create_initializer(seed, index))(
+            maps
+        )
     features = layers.Flatten()(maps)
-    return tf.keras.Model([images], layers.Dense(state_size, kernel_initializer=create_initializer(seed, "output"))(features))
+    return tf.keras.Model(
+        [images], layers.Dense(state_size, kernel_initializer=create_initializer(seed, "output"))(features)
+    )

@@ -21,10 +21,21 @@ class PointerLayer(tf.keras.layers.Layer):
     """
 
     def __init__(
-        self, pointer_size: int = 512, *, length_scale: float | None = None, scale_range: float = DEFAULT_SCALE_RANGE, seed: int = 0, **kwargs: Any
+        self,
+        pointer_size: int = 512,
+        *,
+        length_scale: float | None = None,
+        scale_range: float = DEFAULT_SCALE_RANGE,
+        seed: int = 0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.pointer_size, self.length_scale, self.scale_range, self.seed = pointer_size, length_scale, scale_range, seed
+        self.pointer_size, self.length_scale, self.scale_range, self.seed = (
+            pointer_size,
+            length_scale,
+            scale_range,
+            seed,
+        )
 
     def sample_frequencies(self, rng: np.random.RandomState, dimensions: int) -> NDArray:
         raise NotImplementedError
@@ -33,7 +44,9 @@ class PointerLayer(tf.keras.layers.Layer):
         values = self.sample_frequencies(np.random.RandomState(self.seed), input_shape[-1])
         if not len(values):
             raise ValueError(f"pointer_size={self.pointer_size} is too small for {type(self).__name__}")
-        self.frequencies = self.add_weight("frequencies", values.shape, initializer=tf.constant_initializer(values), trainable=False)
+        self.frequencies = self.add_weight(
+            "frequencies", values.shape, initializer=tf.constant_initializer(values), trainable=False
+        )
 
     def call(self, inputs: Any) -> Any:
         phases = tf.matmul(inputs, self.frequencies, transpose_b=True)
@@ -42,7 +55,9 @@ class PointerLayer(tf.keras.layers.Layer):
         return tf.signal.irfft(tf.complex(tf.cos(phases), tf.sin(phases)), [self.pointer_size])
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {name: getattr(self, name) for name in ("pointer_size", "length_scale", "scale_range", "seed")}
+        return super().get_config() | {
+            name: getattr(self, name) for name in ("pointer_size", "length_scale", "scale_range", "seed")
+        }
 
 
 @tf.keras.utils.register_keras_serializable("nengo_rl")

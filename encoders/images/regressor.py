@@ -34,7 +34,9 @@ def score_estimates(estimates: NDArray, states: NDArray) -> dict[str, list[float
     errors, variances = np.mean((estimates - states) ** 2, axis=0).tolist(), states.var(axis=0).tolist()
     return {
         "rms_error": [error**0.5 for error in errors],
-        "r_squared": [1 - error / variance if variance else None for error, variance in zip(errors, variances, strict=True)],
+        "r_squared": [
+            1 - error / variance if variance else None for error, variance in zip(errors, variances, strict=True)
+        ],
     }
 
 
@@ -42,7 +44,7 @@ def sample_shifts(frames: NDArray, rng: np.random.Generator) -> NDArray:
     """Return one sideways shift per frame, in pixels, that keeps every changing column in view."""
     columns = np.flatnonzero(np.ptp(frames, axis=0).any(axis=0))
     width = frames.shape[-1]
-    left, right = columns.min(initial=width // 2), width - 1 - columns.max(initial=width // 2)
+    left, right = int(columns.min(initial=width // 2)), width - 1 - int(columns.max(initial=width // 2))
     return rng.integers(min(BORDER_WIDTH - left, 0), max(right - BORDER_WIDTH, 0) + 1, len(frames))
 
 
@@ -67,8 +69,15 @@ class StateRegressor:
         report: The validation errors; empty until the regressor is trained.
     """
 
-    def __init__(self, variant: str, frame_shape: tuple[int, ...], action_size: int, state_size: int, seed: int = 0) -> None:
-        self.variant, self.frame_shape, self.action_size, self.state_size = variant, tuple(frame_shape), action_size, state_size
+    def __init__(
+        self, variant: str, frame_shape: tuple[int, ...], action_size: int, state_size: int, seed: int = 0
+    ) -> None:
+        self.variant, self.frame_shape, self.action_size, self.state_size = (
+            variant,
+            tuple(frame_shape),
+            action_size,
+            state_size,
+        )
         self.background, self.seed = 0.0, seed
         self.report: dict[str, Any] = {}
         frame_count, *size = frame_shape
@@ -85,18 +94,26 @@ class StateRegressor:
 
     def prepare_inputs(self, frames: NDArray, actions: NDArray) -> list[NDArray]:
         """Return the inputs of `model`."""
-        return [compute_channels(frames)] if self.variant == "thesis" else [compute_channels(frames, self.background), actions]
+        return (
+            [compute_channels(frames)]
+            if self.variant == "thesis"
+            else [compute_channels(frames, self.background), actions]
+        )
 
     def estimate_state(self, observation: Mapping[str, NDArray]) -> NDArray:
         return self._predict(self.prepare_inputs(observation["frames"][None], observation["actions"][None])).numpy()[0]
 
-    def iterate_batches(self, samples: Samples, indices: NDArray, report_batch: Callable[[], None], shifts: NDArray | None = None) -> Batches:
+    def iterate_batches(
+        self, samples: Samples, indices: NDArray, report_batch: Callable[[], None], shifts: NDArray | None = None
+    ) -> Batches:
         """Yield inputs and states. `shifts` moves each sample's frames sideways, in pixels."""
         for start in range(0, len(indices), BATCH_SIZE):
             batch = indices[start : start + BATCH_SIZE]
             frames = samples.frames[samples.stacks[batch]]
             if shifts is not None:
-                frames = np.stack([np.roll(stack, shift, axis=-1) for stack, shift in zip(frames, shifts[batch], strict=True)])
+                frames = np.stack(
+                    [np.roll(stack, shift, axis=-1) for stack, shift in zip(frames, shifts[batch], strict=True)]
+                )
             yield self.prepare_inputs(frames, samples.actions[batch]), samples.states[batch]
             report_batch()
 
@@ -111,13 +128,17 @@ class StateRegressor:
         The others do not, which makes them invariant to it.
         """
         layer, shifts = self.model.layers[-1], sample_shifts(samples.frames, rng)
-        features = self._evaluate(layer.input, self.iterate_batches(samples, np.arange(len(shifts)), report_batch, shifts))
+        features = self._evaluate(
+            layer.input, self.iterate_batches(samples, np.arange(len(shifts)), report_batch, shifts)
+        )
         weights, bias, error = solve_ridge(features, samples.states)
         moving_weights, moving_bias, moving_error = solve_ridge(np.column_stack([features, shifts]), samples.states)
         is_moving = moving_error < MOVING_ERROR_RATIO * error
         layer.set_weights([np.where(is_moving, moving_weights[:-1], weights), np.where(is_moving, moving_bias, bias)])
 
-    def _fit_by_gradient(self, samples: Samples, epoch_count: int, rng: np.random.Generator, report_batch: Callable[[], None]) -> None:
+    def _fit_by_gradient(
+        self, samples: Samples, epoch_count: int, rng: np.random.Generator, report_batch: Callable[[], None]
+    ) -> None:
         """Minimize the mean squared error with Adam."""
         optimizer, variables = tf.keras.optimizers.Adam(), self.model.trainable_variables
 
@@ -131,7 +152,13 @@ class StateRegressor:
             for inputs, states in self.iterate_batches(samples, rng.permutation(len(samples.states)), report_batch):
                 train_batch(inputs, states)
 
-    def fit(self, training: Samples, validation: Samples, epoch_count: int = 3, report_batch: Callable[[], None] = lambda: None) -> None:
+    def fit(
+        self,
+        training: Samples,
+        validation: Samples,
+        epoch_count: int = 3,
+        report_batch: Callable[[], None] = lambda: None,
+    ) -> None:
         """Train, and fill `report`. Only "thesis" uses `epoch_count`. `report_batch` can raise to abort."""
         rng, sample_count = np.random.default_rng(self.seed), len(training.states)
         self.background = float(np.median(training.frames[:: sample_count // 100 + 1]))
@@ -140,13 +167,21 @@ class StateRegressor:
         else:
             self._fit_by_regression(training, rng, report_batch)
         subset = list(self.iterate_batches(training, rng.permutation(sample_count)[:256], report_batch))
-        self.peak_activations = [float(self._evaluate(layer.output, subset).max()) or 1.0 for layer in self.convolutions]
-        estimates = self._evaluate(self.model.output, self.iterate_batches(validation, np.arange(len(validation.states)), report_batch))
-        self.report = {"training_samples": sample_count, "validation_samples": len(estimates)} | score_estimates(estimates, validation.states)
+        self.peak_activations = [
+            float(self._evaluate(layer.output, subset).max()) or 1.0 for layer in self.convolutions
+        ]
+        estimates = self._evaluate(
+            self.model.output, self.iterate_batches(validation, np.arange(len(validation.states)), report_batch)
+        )
+        self.report = {"training_samples": sample_count, "validation_samples": len(estimates)} | score_estimates(
+            estimates, validation.states
+        )
 
     def export_arrays(self) -> dict[str, NDArray]:
         """Return named arrays, without pickles, from which `import_arrays` restores the regressor."""
-        arguments = {name: getattr(self, name) for name in ("variant", "frame_shape", "action_size", "state_size", "seed")}
+        arguments = {
+            name: getattr(self, name) for name in ("variant", "frame_shape", "action_size", "state_size", "seed")
+        }
         attributes = {name: getattr(self, name) for name in ("background", "peak_activations", "report")}
         weights = {f"weight_{index}": weight for index, weight in enumerate(self.model.get_weights())}
         return weights | {"metadata": np.array(json.dumps({"arguments": arguments, "attributes": attributes}))}

@@ -36,7 +36,10 @@ class SpikingRegressor(nengo.Network):
 
     def __init__(self, regressor: StateRegressor, max_rate: float, label: str = "Spiking regressor") -> None:
         super().__init__(label, regressor.seed)
-        gains = {layer: max_rate / peak for layer, peak in zip(regressor.convolutions, regressor.peak_activations, strict=True)}
+        gains = {
+            layer: max_rate / peak
+            for layer, peak in zip(regressor.convolutions, regressor.peak_activations, strict=True)
+        }
         with self, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'Node.size_out' is being overwritten")
             converter = load_nengo_dl().Converter(
@@ -57,13 +60,17 @@ class SpikingRegressor(nengo.Network):
             nengo.Connection(converter.net.probes.pop().target, self.output, synapse=None)
 
 
-def score_spiking_regressor(regressor: StateRegressor, samples: Samples, max_rate: float, dt: float) -> dict[str, list[float | None]]:
+def score_spiking_regressor(
+    regressor: StateRegressor, samples: Samples, max_rate: float, dt: float
+) -> dict[str, list[float | None]]:
     """Return the errors of the spiking regressor on the first MAX_SCORED_SAMPLES samples."""
     count = min(len(samples.states), MAX_SCORED_SAMPLES)
 
     def present_sample(t: float) -> NDArray:
         index = round(t / dt) - 1
-        return flatten_inputs(regressor, {"frames": samples.frames[samples.stacks[index]], "actions": samples.actions[index]})
+        return flatten_inputs(
+            regressor, {"frames": samples.frames[samples.stacks[index]], "actions": samples.actions[index]}
+        )
 
     with nengo.Network(seed=0) as model:
         network = SpikingRegressor(regressor, max_rate)

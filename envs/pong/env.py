@@ -49,14 +49,20 @@ class PongEnv(gym.Env):
 
     metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array"], "render_fps": 60}  # noqa: RUF012
 
-    def __init__(self, bounce_noise: float = 10.0, opponent_noise: float = 16.0, render_mode: str | None = None) -> None:
+    def __init__(
+        self, bounce_noise: float = 10.0, opponent_noise: float = 16.0, render_mode: str | None = None
+    ) -> None:
         if not (0 <= bounce_noise < math.inf and 0 <= opponent_noise < math.inf):
-            raise ValueError(f"bounce_noise and opponent_noise must be finite and non-negative, got {bounce_noise} and {opponent_noise}")
+            raise ValueError(
+                f"bounce_noise and opponent_noise must be finite and non-negative, got {bounce_noise} and {opponent_noise}"
+            )
         self.bounce_noise, self.opponent_noise, self.render_mode = bounce_noise, opponent_noise, render_mode
         self.observation_space, self.action_space = create_observation_space(), spaces.Discrete(3)
         self._window: Any = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray, dict[str, Any]]:
         super().reset(seed=seed)
         self.noise = NoiseTable(self.np_random)
         self._physics = Physics(physics.PYTHON_NUMERICS, self.noise.__getitem__, self.bounce_noise, self.opponent_noise)

@@ -21,7 +21,9 @@ def compute_noise(seed: Array, frame: Any) -> Array:
     """Return the random numbers of one frame. Normal ones are sqrt(2) erfinv of uniform ones."""
     key = jax.random.wrap_key_data(jnp.stack([seed, frame]).astype(jnp.uint32), impl="philox4x32")
     values = jax.random.uniform(key, (physics.NORMAL_COUNT + physics.UNIFORM_COUNT,), minval=2**-24 - 1)
-    return jnp.concatenate([np.sqrt(2) * jax.lax.erf_inv(values[: physics.NORMAL_COUNT]), values[physics.NORMAL_COUNT :]])
+    return jnp.concatenate(
+        [np.sqrt(2) * jax.lax.erf_inv(values[: physics.NORMAL_COUNT]), values[physics.NORMAL_COUNT :]]
+    )
 
 
 @dataclass(frozen=True)

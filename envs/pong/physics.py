@@ -98,7 +98,9 @@ class Physics:
         opponent_noise: Standard deviation of the opponent's target, in pixels.
     """
 
-    def __init__(self, numerics: Numerics, get_noise: Callable[[Any], Any], bounce_noise: Any, opponent_noise: Any) -> None:
+    def __init__(
+        self, numerics: Numerics, get_noise: Callable[[Any], Any], bounce_noise: Any, opponent_noise: Any
+    ) -> None:
         self._sin, self._cos, self._clip, self._where, self._cond, self._while_loop = numerics
         self._get_noise = get_noise
         self._bounce_noise, self._opponent_noise = bounce_noise * (math.pi / 180), opponent_noise
@@ -177,7 +179,9 @@ class Physics:
         return Game(flight, *game[1:-2], flight.x - game.flight.x, flight.y - game.flight.y)
 
     def _move_paddle(self, paddle_y: Any, action: Any) -> Any:
-        return self._clip(paddle_y + PADDLE_SPEED * (STAY - action), PADDLE_HALF_HEIGHT, TABLE_SIZE - PADDLE_HALF_HEIGHT)
+        return self._clip(
+            paddle_y + PADDLE_SPEED * (STAY - action), PADDLE_HALF_HEIGHT, TABLE_SIZE - PADDLE_HALF_HEIGHT
+        )
 
     def start_game(self) -> Game:
         """Return the first frame of a game, after the opponent's serve."""
@@ -189,7 +193,10 @@ class Physics:
     def advance_game(self, game: Game, action: Any) -> tuple[Game, Any]:
         """Move the paddles, resolve an arrival, move the ball, and return the game and the reward."""
         flight, arrival_y, is_incoming, agent_y, opponent_y, agent_points, opponent_points, _, _ = game
-        target_y = self._where(is_incoming, CENTER, arrival_y) + self._opponent_noise * self._get_noise(flight.frame)[OPPONENT_NOISE]
+        target_y = (
+            self._where(is_incoming, CENTER, arrival_y)
+            + self._opponent_noise * self._get_noise(flight.frame)[OPPONENT_NOISE]
+        )
         agent_y = self._move_paddle(agent_y, action)
         opponent_y = self._move_paddle(opponent_y, select_action(opponent_y, target_y))
         game = Game(flight, arrival_y, is_incoming, agent_y, opponent_y, *game[5:])

@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium as gym
 
-
 from nengo_rl.envs.pong.physics import AGENT_X, CENTER, TABLE_SIZE, select_action
 
 

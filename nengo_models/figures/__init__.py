@@ -1,7 +1,13 @@
 """Matplotlib figures. Each function draws on `axes`, or on a new figure, and returns the axes."""
 
 from nengo_rl.figures.curves import plot_learning_curve
-from nengo_rl.figures.maps import plot_firing_field, plot_policy_map, plot_similarity_map, plot_successor_field, plot_value_map
+from nengo_rl.figures.maps import (
+    plot_firing_field,
+    plot_policy_map,
+    plot_similarity_map,
+    plot_successor_field,
+    plot_value_map,
+)
 from nengo_rl.figures.spikes import plot_phase_precession, plot_spike_raster
 
 __all__ = [

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.special
 from numpy.typing import NDArray
@@ -34,7 +35,9 @@ def create_slice(encoder: Encoder, variables: tuple[int, int], extent: float, re
 
     The others are 0. With a single variable, the slice has one row.
     """
-    if encoder.input_size > 1 and not (variables[0] != variables[1] and all(0 <= i < encoder.input_size for i in variables)):
+    if encoder.input_size > 1 and not (
+        variables[0] != variables[1] and all(0 <= i < encoder.input_size for i in variables)
+    ):
         raise ValueError(f"variables must be two different indices below {encoder.input_size}, got {variables}")
 
     def create_axis(index: int) -> NDArray:
@@ -62,15 +65,22 @@ def compute_readout(agent: Agent, rows: NDArray) -> tuple[NDArray, NDArray]:
     The policy is that of the first action variable: its probabilities, or its Gaussian's mean.
     """
     network = get_actor_critic_network(agent)
-    activity, rule_type = network.encoder.compute_rates(rows), network.actor_critic.rule_type
+    activity, rule_type = jnp.asarray(network.encoder.compute_rates(rows)), network.actor_critic.rule_type
     if isinstance(rule_type, TraceActorCritic):
-        activity = jax.vmap(normalize_rates, (0, None, None))(activity, agent.state["mean_rates"], rule_type.centering)["activity"]
+        mean_rates = jnp.asarray(agent.state["mean_rates"])
+        activity = jax.vmap(normalize_rates, (0, None, None))(activity, mean_rates, rule_type.centering)["activity"]
     readout, counts = np.asarray(activity) @ agent.state["weights"].T, network.environment.driver.actions.counts
-    return readout[:, 0], scipy.special.softmax(readout[:, 1 : 1 + counts[0]], axis=1) if counts else readout[:, 1:2].clip(-1, 1)
+    return readout[:, 0], scipy.special.softmax(readout[:, 1 : 1 + counts[0]], axis=1) if counts else readout[
+        :, 1:2
+    ].clip(-1, 1)
 
 
 def convert_to_observation_units(agent: Agent, index: int, scaled: NDArray) -> NDArray:
     environment = agent.network.environment
     if index >= environment.dimensions or environment.driver.origin is None:
         return scaled
-    return environment.driver.origin[index] + agent.state["observation_mean"][index] + agent.state["observation_scale"][index] * scaled
+    return (
+        environment.driver.origin[index]
+        + agent.state["observation_mean"][index]
+        + agent.state["observation_scale"][index] * scaled
+    )

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 from nengo_rl.figures.axes import resolve_axes
 
 
-def plot_spike_raster(times: NDArray, spikes: NDArray, *, max_neuron_count: int = 200, axes: Axes | None = None) -> Axes:
+def plot_spike_raster(
+    times: NDArray, spikes: NDArray, *, max_neuron_count: int = 200, axes: Axes | None = None
+) -> Axes:
     """Plot probed `spikes`, (time steps, neurons), for evenly spaced neurons among those that fire."""
     axes = resolve_axes(axes)
     active = np.flatnonzero(spikes.any(axis=0))
@@ -18,7 +20,9 @@ def plot_spike_raster(times: NDArray, spikes: NDArray, *, max_neuron_count: int 
     return axes
 
 
-def compute_spike_phases(times: NDArray, spikes: NDArray, stimulus: NDArray, centers: NDArray, theta_period: float) -> tuple[NDArray, NDArray]:
+def compute_spike_phases(
+    times: NDArray, spikes: NDArray, stimulus: NDArray, centers: NDArray, theta_period: float
+) -> tuple[NDArray, NDArray]:
     """Return, per spike, how far the stimulus has passed the cell's center (pixels) and the phase (degrees)."""
     steps, cells = np.nonzero(spikes)
     velocities = stimulus[steps, 2:4]
@@ -28,7 +32,13 @@ def compute_spike_phases(times: NDArray, spikes: NDArray, stimulus: NDArray, cen
 
 
 def plot_phase_precession(
-    times: NDArray, spikes: NDArray, stimulus: NDArray, centers: NDArray, *, theta_period: float = 0.125, axes: Axes | None = None
+    times: NDArray,
+    spikes: NDArray,
+    stimulus: NDArray,
+    centers: NDArray,
+    *,
+    theta_period: float = 0.125,
+    axes: Axes | None = None,
 ) -> Axes:
     """Plot the theta phase of each spike against the position of the stimulus in the cell's field.
 

@@ -1,5 +1,6 @@
 """Views of STQN. Each function adds a Node to the current network and returns it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import nengo
@@ -23,22 +24,31 @@ def format_table(content: str, caption: str) -> str:
     background = svg.format_rectangle(0, 0, TABLE_SIZE, TABLE_SIZE, TABLE_COLOR)
     flipped = f'<svg width="{TABLE_SIZE}" height="{TABLE_SIZE}"><g transform="matrix(1 0 0 -1 0 {TABLE_SIZE})">{content}</g></svg>'
     footer = svg.format_rectangle(0, TABLE_SIZE + 1, TABLE_SIZE, CAPTION_HEIGHT, TABLE_COLOR)
-    return svg.format_svg(f'{background}{flipped}{footer}<g font-size="16">{caption}</g>', TABLE_SIZE, TABLE_SIZE + CAPTION_HEIGHT)
+    return svg.format_svg(
+        f'{background}{flipped}{footer}<g font-size="16">{caption}</g>', TABLE_SIZE, TABLE_SIZE + CAPTION_HEIGHT
+    )
 
 
 def format_caption(text: str, position: float = 0.5, color: str = "#ddd") -> str:
     return svg.format_text(position * TABLE_SIZE, TABLE_SIZE + 19, text, "middle", color)
 
 
-def format_circle(x: float, y: float, radius: float, color: str, opacity: float = 1.0) -> str:
-    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" fill="{color}" opacity="{opacity:.2f}"/>'
+def format_circle(center: Sequence[float], radius: float, color: str, opacity: float = 1.0) -> str:
+    return (
+        f'<circle cx="{center[0]:.1f}" cy="{center[1]:.1f}" r="{radius:.1f}" fill="{color}" opacity="{opacity:.2f}"/>'
+    )
 
 
 def format_surroundings(circles: str, ball: NDArray, caption: str) -> str:
     """Return `circles`, magnified around the ball, with a line in its direction of travel."""
     zoom, (x, y, velocity_x, velocity_y) = TABLE_SIZE / (2 * ZOOM_RADIUS), ball
-    marker = format_circle(x, y, 1.8, TARGET_COLOR) + svg.format_line([(x, y), (x + 2 * velocity_x, y + 2 * velocity_y)], TARGET_COLOR)
-    return format_table(f'<g transform="scale({zoom}) translate({ZOOM_RADIUS - x:.1f} {ZOOM_RADIUS - y:.1f})">{circles}{marker}</g>', caption)
+    marker = format_circle((x, y), 1.8, TARGET_COLOR) + svg.format_line(
+        [(x, y), (x + 2 * velocity_x, y + 2 * velocity_y)], TARGET_COLOR
+    )
+    return format_table(
+        f'<g transform="scale({zoom}) translate({ZOOM_RADIUS - x:.1f} {ZOOM_RADIUS - y:.1f})">{circles}{marker}</g>',
+        caption,
+    )
 
 
 def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Table") -> nengo.Node:
@@ -51,7 +61,10 @@ def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Tabl
             for left, bottom, width, height, color in pong.get_rectangles()
         )
         caption = format_caption(f"opponent {pong.game.opponent_points} : {pong.game.agent_points} agent", 0.3)
-        return format_table(content + format_circle(AGENT_X, x[0], 5, TARGET_COLOR, 0.8), caption + format_caption("● prediction", 0.8, TARGET_COLOR))
+        return format_table(
+            content + format_circle((AGENT_X, x[0]), 5, TARGET_COLOR, 0.8),
+            caption + format_caption("● prediction", 0.8, TARGET_COLOR),
+        )
 
     return add_view(draw_table, [stqn.pfc.target], label)
 
@@ -59,12 +72,16 @@ def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Tabl
 def add_phase_view(stqn: STQN, label: str = "Place cells by theta phase") -> nengo.Node:
     """Show the cells around the ball in the color of their phase; those that spike are large."""
     centers, colors = stqn.place_cells.centers, list(PHASE_COLORS.values())
-    legend = "".join(format_caption(name, 0.2 + 0.3 * index, color) for index, (name, color) in enumerate(PHASE_COLORS.items()))
+    legend = "".join(
+        format_caption(name, 0.2 + 0.3 * index, color) for index, (name, color) in enumerate(PHASE_COLORS.items())
+    )
 
     def draw_phases(x: NDArray) -> str:
         spikes, phases = x[4:].reshape(2, -1)
         circles = "".join(
-            format_circle(*centers[cell], 4 if spikes[cell] else 1, colors[int(phases[cell])], 1 if spikes[cell] else 0.5)
+            format_circle(
+                centers[cell], 4 if spikes[cell] else 1, colors[int(phases[cell])], 1 if spikes[cell] else 0.5
+            )
             for cell in np.flatnonzero(np.abs(centers - x[:2]).max(axis=1) < ZOOM_RADIUS)
         )
         return format_surroundings(circles, x[:4], legend)
@@ -78,7 +95,9 @@ def add_successor_view(stqn: STQN, label: str = "Successor field") -> nengo.Node
 
     def draw_field(x: NDArray) -> str:
         rates = x[4:]
-        circles = "".join(format_circle(*centers[cell], 4.5, "#6fe3b0", rates[cell] ** 0.4) for cell in np.flatnonzero(rates))
+        circles = "".join(
+            format_circle(centers[cell], 4.5, "#6fe3b0", rates[cell] ** 0.4) for cell in np.flatnonzero(rates)
+        )
         return format_surroundings(circles, x[:4], format_caption("spike probability around the ball"))
 
     return add_view(draw_field, [stqn.place_cells.input, stqn.place_cells.rates], label)
@@ -89,7 +108,9 @@ def add_vote_view(stqn: STQN, label: str = "PFC vote") -> nengo.Node:
 
     def draw_votes(x: NDArray) -> str:
         widths = 20 + 280 * (x[1:] - x[1:].min()) / (np.ptp(x[1:]) or 1)
-        content = svg.format_line(zip(widths, stqn.pfc.action_points, strict=True), "#6fe3b0") + format_circle(300, x[0], 5, TARGET_COLOR)
+        content = svg.format_line(zip(widths, stqn.pfc.action_points, strict=True), "#6fe3b0") + format_circle(
+            (300, x[0]), 5, TARGET_COLOR
+        )
         return format_table(content, format_caption("votes (across) for each height (up)"))
 
     return add_view(draw_votes, [stqn.pfc.target, stqn.pfc.votes], label)

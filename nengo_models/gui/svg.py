@@ -16,7 +16,9 @@ MAX_POINT_COUNT = 300
 
 
 def format_svg(content: str, width: float = WIDTH, height: float = HEIGHT) -> str:
-    return f'<svg style="{STYLE}" viewBox="0 0 {width} {height}" font-size="12" font-family="sans-serif">{content}</svg>'
+    return (
+        f'<svg style="{STYLE}" viewBox="0 0 {width} {height}" font-size="12" font-family="sans-serif">{content}</svg>'
+    )
 
 
 def format_text(x: float, y: float, text: str, anchor: str = "start", color: str = "#333") -> str:
@@ -42,13 +44,17 @@ def format_image(pixels: NDArray, x: float, y: float, width: float, height: floa
 def format_line_plot(values: Sequence[float], caption: str) -> str:
     """Return a line plot whose vertical range fits `values`."""
     top, bottom = 8, HEIGHT - 20
-    content = format_line([(MARGIN, top), (MARGIN, bottom), (WIDTH, bottom)], "#999") + format_text(WIDTH, HEIGHT - 4, caption, "end")
+    content = format_line([(MARGIN, top), (MARGIN, bottom), (WIDTH, bottom)], "#999") + format_text(
+        WIDTH, HEIGHT - 4, caption, "end"
+    )
     shown = np.asarray(values, float)[:: len(values) // MAX_POINT_COUNT + 1]
     if len(shown):
         low, high = shown.min(), shown.max()
         heights = bottom - (shown - low) / (high - low or 1) * (bottom - top)
         content += format_line(zip(np.linspace(MARGIN, WIDTH, len(shown)), heights, strict=True))
-        content += format_text(MARGIN - 3, top + 4, f"{high:.3g}", "end") + format_text(MARGIN - 3, bottom, f"{low:.3g}", "end")
+        content += format_text(MARGIN - 3, top + 4, f"{high:.3g}", "end") + format_text(
+            MARGIN - 3, bottom, f"{low:.3g}", "end"
+        )
     return format_svg(content)
 
 

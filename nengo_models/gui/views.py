@@ -36,7 +36,10 @@ class View:
 
 
 def add_view(
-    draw: Callable[[NDArray], str], sources: Sequence[nengo.Node], label: str, record: Callable[[float, NDArray], None] | None = None
+    draw: Callable[[NDArray], str],
+    sources: Sequence[nengo.Node],
+    label: str,
+    record: Callable[[float, NDArray], None] | None = None,
 ) -> nengo.Node:
     """Add a view that shows the HTML `draw(x)`, where x concatenates the outputs of `sources`.
 
@@ -44,7 +47,9 @@ def add_view(
         record: Called with the time and x on every time step.
     """
     # The GUI writes labels into the page as HTML.
-    node = nengo.Node(View(draw, record), size_in=sum(source.size_out for source in sources), size_out=0, label=html.escape(label))
+    node = nengo.Node(
+        View(draw, record), size_in=sum(source.size_out for source in sources), size_out=0, label=html.escape(label)
+    )
     start = 0
     for source in sources:
         nengo.Connection(source, node[start : start + source.size_out], synapse=None)
@@ -60,11 +65,15 @@ def add_environment_view(environment: GymnasiumNetwork, label: str = "Environmen
     def draw_environment(observation: NDArray) -> str:
         caption = f"{name}: step {driver.step_count:,}, return {driver.episode_return:.4g}"
         if env.render_mode != "rgb_array":
-            return svg.format_svg(svg.format_text(0, 20, caption) + svg.format_text(0, 50, np.array2string(observation[:6], precision=2)))
+            return svg.format_svg(
+                svg.format_text(0, 20, caption) + svg.format_text(0, 50, np.array2string(observation[:6], precision=2))
+            )
         pixels = np.asarray(env.render(), np.uint8)
         factor, height = -(-max(pixels.shape) // MAX_IMAGE_SIZE), round(svg.WIDTH * pixels.shape[0] / pixels.shape[1])
         image = svg.format_image(np.asarray(Image.fromarray(pixels).reduce(factor)), 0, 0, svg.WIDTH, height)
-        return svg.format_svg(image + svg.format_text(svg.WIDTH / 2, height + 14, caption, "middle"), svg.WIDTH, height + 18)
+        return svg.format_svg(
+            image + svg.format_text(svg.WIDTH / 2, height + 14, caption, "middle"), svg.WIDTH, height + 18
+        )
 
     return add_view(draw_environment, [environment.observation], label)
 
@@ -78,7 +87,12 @@ def add_trace_view(source: nengo.Node, label: str) -> nengo.Node:
             samples.clear()
         samples.append((t, x[0]))
 
-    return add_view(lambda x: svg.format_line_plot([value for _, value in samples], f"last {len(samples)} steps"), [source], label, record_sample)
+    return add_view(
+        lambda x: svg.format_line_plot([value for _, value in samples], f"last {len(samples)} steps"),
+        [source],
+        label,
+        record_sample,
+    )
 
 
 def add_bar_view(source: nengo.Node, label: str, low: float = 0.0, high: float = 1.0) -> nengo.Node:
@@ -111,7 +125,9 @@ def add_firing_field_view(encoder: Encoder, label: str = "Firing fields") -> nen
 
     def draw_fields(x: NDArray) -> str:
         left, top = np.interp(x[0], grid.x[[0, -1]], (0, size)), np.interp(x[1:2].sum(), grid.y[[0, -1]], (size, 0))
-        dots = (f'<circle cx="{index * (size + gap) + left:.1f}" cy="{top:.1f}" r="3" fill="red"/>' for index in range(3))
+        dots = (
+            f'<circle cx="{index * (size + gap) + left:.1f}" cy="{top:.1f}" r="3" fill="red"/>' for index in range(3)
+        )
         return svg.format_svg(background + "".join(dots), svg.WIDTH, size + 36)
 
     return add_view(draw_fields, [encoder.scaled], label)

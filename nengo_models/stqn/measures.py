@@ -14,7 +14,13 @@ TOTAL_NAMES = ("hits", "misses", "rallies", "hit_error_sum", "miss_error_sum", "
 
 
 def accumulate_measures(
-    x: Array, centers: Array, action_points: Array, target_counts: Array, spike_counts: Array, last_trial: Array, totals: Array
+    x: Array,
+    centers: Array,
+    action_points: Array,
+    target_counts: Array,
+    spike_counts: Array,
+    last_trial: Array,
+    totals: Array,
 ) -> Arrays:
     """Accumulate, per trial, E = mean |target - arrival| (pixels) and R_C = mean(spike == F).
 

@@ -62,7 +62,10 @@ class STQN(nengo.Network):
         seed: int | None = None,
         label: str = "STQN",
     ) -> None:
-        if (environment.observation_space, environment.action_space) != (create_observation_space(), spaces.Discrete(3)):
+        if (environment.observation_space, environment.action_space) != (
+            create_observation_space(),
+            spaces.Discrete(3),
+        ):
             raise ValueError(
                 "STQN plays only the nengo_rl/Pong tasks: it needs their observation (ball position, ball velocity, "
                 f"paddle position) and Discrete(3) actions, got observations of shape {environment.observation_space.shape} "
@@ -77,7 +80,9 @@ class STQN(nengo.Network):
                 extent=TABLE_SIZE,
                 step_duration=duration,
                 seed=derive_seed(seed, "place"),
-                **config.select("grid_size", "update_distance", "current_distance", "successor_rate", "successor_discount"),
+                **config.select(
+                    "grid_size", "update_distance", "current_distance", "successor_rate", "successor_discount"
+                ),
             )
             self.theta = ThetaPrecession(
                 self.place_cells.centers,
@@ -91,11 +96,20 @@ class STQN(nengo.Network):
                 step_duration=duration,
                 seed=derive_seed(seed, "pfc"),
                 learning_rate=config.replay_rate,
-                **config.select("pfc_count", "max_spike_count", "inverse_temperature", "anneal_frames", "replay_length", "replay_decay"),
+                **config.select(
+                    "pfc_count",
+                    "max_spike_count",
+                    "inverse_temperature",
+                    "anneal_frames",
+                    "replay_length",
+                    "replay_decay",
+                ),
             )
             self.learning_scale = nengo.Node(learning_scale, label="learning scale")
             self.action = nengo.Node(KernelProcess(steer_paddle, 2, 1), label="action")
-            self.measures = nengo.Node(create_measures(self.pfc.centers, self.pfc.action_points, duration), label="measures")
+            self.measures = nengo.Node(
+                create_measures(self.pfc.centers, self.pfc.action_points, duration), label="measures"
+            )
             trials = nengo.Node(KernelProcess(detect_trials, 6, 4), label="trials")
             observation = environment.observation
             connect_unfiltered(

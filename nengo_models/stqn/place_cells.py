@@ -96,7 +96,10 @@ class PlaceCells(nengo.Network):
 
         def create_set(radius: float, age: int, label: str) -> nengo.Node:
             constants = {"centers": self.centers.T, "radius": float(radius)}
-            node = nengo.Node(KernelProcess(find_nearby_cells, MOTION_SIZE, cell_count, constants=constants, options={"age": age}), label=label)
+            node = nengo.Node(
+                KernelProcess(find_nearby_cells, MOTION_SIZE, cell_count, constants=constants, options={"age": age}),
+                label=label,
+            )
             connect_unfiltered((self.input, node))
             return node
 
@@ -111,9 +114,15 @@ class PlaceCells(nengo.Network):
             self.connection = nengo.Connection(
                 location.neurons,
                 self.rates,
-                transform=SparseInputDense(np.eye(cell_count), count_lattice_points(current_distance / spacing), is_row_normalized=True),
+                transform=SparseInputDense(
+                    np.eye(cell_count), count_lattice_points(current_distance / spacing), is_row_normalized=True
+                ),
                 learning_rule_type=SuccessorRule(
-                    cell_count, successor_rate, successor_discount, count_lattice_points(update_distance / spacing), step_duration
+                    cell_count,
+                    successor_rate,
+                    successor_discount,
+                    count_lattice_points(update_distance / spacing),
+                    step_duration,
                 ),
                 synapse=None,
             )

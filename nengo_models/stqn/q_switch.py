@@ -88,9 +88,16 @@ class QSwitchEnsemble(nengo.Network):
         self.centers, spacing = np.linspace(-CENTER_MARGIN, extent + CENTER_MARGIN, pfc_count, retstep=True)
         self.action_points = np.append(self.centers, self.centers[-1] + spacing) - spacing / 2
         weights = np.tile(1 + INITIAL_WEIGHT_SLOPE * np.linspace(1, -1, pfc_count), (neurons.size_out, 1))
-        rate_process = KernelProcess(compute_pfc_rates, pfc_count, pfc_count, constants={"inverse_temperature": rule_type.inverse_temperature})
+        rate_process = KernelProcess(
+            compute_pfc_rates, pfc_count, pfc_count, constants={"inverse_temperature": rule_type.inverse_temperature}
+        )
         vote_process = KernelProcess(
-            count_votes, 2 * pfc_count, 2 * pfc_count + 2, constants={"action_points": self.action_points}, step_duration=step_duration, phase=PFC_PHASE
+            count_votes,
+            2 * pfc_count,
+            2 * pfc_count + 2,
+            constants={"action_points": self.action_points},
+            step_duration=step_duration,
+            phase=PFC_PHASE,
         )
         with self:
             self.trial = nengo.Node(size_in=3, label="trial")
@@ -104,9 +111,13 @@ class QSwitchEnsemble(nengo.Network):
             self.ensemble = create_population(pfc_count, BernoulliSpiking(step_duration, PFC_PHASE), "cells")
             self.neurons = self.ensemble.neurons
             vote = nengo.Node(vote_process, label="vote")
-            feedback = nengo.Node(KernelProcess(compute_feedback, 1, pfc_count, constants={"centers": self.centers}), label="feedback")
+            feedback = nengo.Node(
+                KernelProcess(compute_feedback, 1, pfc_count, constants={"centers": self.centers}), label="feedback"
+            )
             transform = SparseInputDense(weights, max_spike_count, step_duration)
-            self.connection = nengo.Connection(neurons, self.q_values, transform=transform, learning_rule_type=rule_type, synapse=None)
+            self.connection = nengo.Connection(
+                neurons, self.q_values, transform=transform, learning_rule_type=rule_type, synapse=None
+            )
             rule = self.connection.learning_rule
             nengo.Connection(self.learning_gate, rule[2], transform=-1, synapse=None)
             connect_unfiltered(

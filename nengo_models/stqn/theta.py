@@ -55,7 +55,9 @@ def route_spikes(x: Array, key: Array, heading_count: int) -> Arrays:
     # One random number, offset for each cell by a low-discrepancy sequence, costs less than one each.
     dither = jax.lax.optimization_barrier(jax.random.uniform(key)) + np.arange(spikes.size) * GOLDEN_RATIO % 1
     copies = jnp.floor(heading + dither - jnp.floor(dither))
-    copies, values = jax.lax.optimization_barrier((copies - heading_count * jnp.floor(copies / heading_count), spikes * weights))
+    copies, values = jax.lax.optimization_barrier(
+        (copies - heading_count * jnp.floor(copies / heading_count), spikes * weights)
+    )
     return {"output": jnp.concatenate([jnp.where(copies == index, values, 0) for index in range(heading_count)])}
 
 
@@ -91,12 +93,25 @@ class ThetaPrecession(nengo.Network):
     ) -> None:
         super().__init__(label, resolve_seed(seed))
         count = len(centers)
-        classifier = KernelProcess(classify_cells, MOTION_SIZE, count, constants={"centers": centers.T, "radius": float(current_distance)})
-        weighting = KernelProcess(
-            compute_effective_weights, count, count, constants={"phase_weights": np.exp(-1 - phase_decay * np.array([2.0, 1.0, 0.0]))}
+        classifier = KernelProcess(
+            classify_cells, MOTION_SIZE, count, constants={"centers": centers.T, "radius": float(current_distance)}
         )
-        delay = KernelProcess(delay_spikes, 2 * count, count, constants={"step_duration": float(step_duration)}, state={"held": np.zeros(count)})
-        routing = KernelProcess(route_spikes, 2 + 2 * count, heading_count * count, options={"heading_count": heading_count}, seed=self.seed)
+        weighting = KernelProcess(
+            compute_effective_weights,
+            count,
+            count,
+            constants={"phase_weights": np.exp(-1 - phase_decay * np.array([2.0, 1.0, 0.0]))},
+        )
+        delay = KernelProcess(
+            delay_spikes,
+            2 * count,
+            count,
+            constants={"step_duration": float(step_duration)},
+            state={"held": np.zeros(count)},
+        )
+        routing = KernelProcess(
+            route_spikes, 2 + 2 * count, heading_count * count, options={"heading_count": heading_count}, seed=self.seed
+        )
         with self:
             self.stimulus = nengo.Node(size_in=MOTION_SIZE, label="stimulus")
             self.input = nengo.Node(size_in=count, label="place-cell spikes")

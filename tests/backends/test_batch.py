@@ -31,7 +31,9 @@ def test_vectorized_stqn_replays_as_it_does_alone():
     def create_stqn(seed):
         with nengo.Network(seed=seed) as network:
             environment = nengo_rl.GymnasiumNetwork(PONG, step_duration=0.125)
-            stqn = nengo_rl.STQN(environment, nengo_rl.STQNConfig(grid_size=8, update_distance=30, current_distance=40, heading_count=2))
+            stqn = nengo_rl.STQN(
+                environment, nengo_rl.STQNConfig(grid_size=8, update_distance=30, current_distance=40, heading_count=2)
+            )
             nengo.Probe(stqn.pfc.connection, "weights", sample_every=25)
         return network
 

@@ -59,7 +59,12 @@ def test_environment_exception_keeps_its_type_and_message():
     with pytest.raises(ValueError, match=r"^the motor overheated$"):
         agent.train(400)
     with pytest.raises(Exception, match="the motor overheated"):
-        simulate(wire_actor_critic(lambda: gym.wrappers.TimeLimit(FaultyCartPole("exception"), 500)), 400, nengo_rl.import_nengo_dl().Simulator, dt=0.05)
+        simulate(
+            wire_actor_critic(lambda: gym.wrappers.TimeLimit(FaultyCartPole("exception"), 500)),
+            400,
+            nengo_rl.import_nengo_dl().Simulator,
+            dt=0.05,
+        )
 
 
 def test_user_kernels_run_on_all_three_simulators():

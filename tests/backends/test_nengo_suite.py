@@ -14,8 +14,24 @@ EXCLUSIONS = tomllib.loads((DIRECTORY / "nengo_suite_exclusions.toml").read_text
 
 def run_nengo_suite(directory, *options):
     """Return the names of the test cases that passed, and of those that failed."""
-    arguments = ["-m", "pytest", "-q", "-p", "no:nengo", "-p", "nengo_suite_plugin", "--pyargs", "nengo", "--junitxml=results.xml"]
-    subprocess.run([sys.executable, *arguments, *options], cwd=directory, env=os.environ | {"PYTHONPATH": str(DIRECTORY)}, check=False)
+    arguments = [
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:nengo",
+        "-p",
+        "nengo_suite_plugin",
+        "--pyargs",
+        "nengo",
+        "--junitxml=results.xml",
+    ]
+    subprocess.run(
+        [sys.executable, *arguments, *options],
+        cwd=directory,
+        env=os.environ | {"PYTHONPATH": str(DIRECTORY)},
+        check=False,
+    )
     passed, failed = [], []
     for case in ElementTree.parse(directory / "results.xml").iter("testcase"):
         name = f"{case.get('classname').rpartition('.')[2]}.{case.get('name').partition('[')[0]}"
@@ -33,6 +49,8 @@ def test_nengo_suite_passes_with_the_defaults(tmp_path):
 
 def test_precision_exclusions_pass_in_double_precision(tmp_path):
     selection = " or ".join(name.partition(".")[2] for name in EXCLUSIONS["double_precision"])
-    passed, failed = run_nengo_suite(tmp_path, "-o", "nengo_simloader=nengo_suite_plugin.load_double_precision", "-k", selection)
+    passed, failed = run_nengo_suite(
+        tmp_path, "-o", "nengo_simloader=nengo_suite_plugin.load_double_precision", "-k", selection
+    )
     assert failed == []
     assert set(EXCLUSIONS["double_precision"]) <= set(passed)

@@ -33,7 +33,9 @@ def test_exact_lif_counts_the_spikes_of_nengo_lif_at_a_small_dt(dt):
     currents = np.random.default_rng(0).uniform(-3, 12, (10, 40))
 
     def count_spikes(neuron_type, simulator_dt, **options):
-        (output,) = simulate(create_population(neuron_type, currents, 0.05), round(0.5 / simulator_dt), dt=simulator_dt, **options)
+        (output,) = simulate(
+            create_population(neuron_type, currents, 0.05), round(0.5 / simulator_dt), dt=simulator_dt, **options
+        )
         return (output.reshape(10, -1, 40).sum(axis=1) * simulator_dt).round()
 
     expected = count_spikes(nengo.LIF(), 0.0001, simulator_type=nengo.Simulator)

@@ -36,7 +36,15 @@ def create_channel(neuron_type=None, rule_type=None):
 
 @pytest.mark.parametrize(
     "neuron_type",
-    [nengo.LIFRate(), nengo.AdaptiveLIFRate(), nengo.Tanh(), nengo.LIF(), nengo.AdaptiveLIF(), nengo.SpikingRectifiedLinear(), nengo_rl.ExactLIF()],
+    [
+        nengo.LIFRate(),
+        nengo.AdaptiveLIFRate(),
+        nengo.Tanh(),
+        nengo.LIF(),
+        nengo.AdaptiveLIF(),
+        nengo.SpikingRectifiedLinear(),
+        nengo_rl.ExactLIF(),
+    ],
     ids=repr,
 )
 def test_neuron_types_match_the_reference(neuron_type):
@@ -50,7 +58,12 @@ def test_learning_rules_match_the_reference_in_double_precision(rule_type):
 
 def test_processes_and_synapses_match_the_reference_without_host_calls():
     with nengo.Network(seed=0) as network:
-        for process in (WhiteNoise(seed=1), FilteredNoise(seed=2), Piecewise({0.01: 1, 0.5: -2}), Piecewise({0: 0, 2: 1}, "linear")):
+        for process in (
+            WhiteNoise(seed=1),
+            FilteredNoise(seed=2),
+            Piecewise({0.01: 1, 0.5: -2}),
+            Piecewise({0: 0, 2: 1}, "linear"),
+        ):
             source = nengo.Node(process)
             for synapse in (None, 0, nengo.Alpha(0.01), nengo.Triangle(0.01), nengo.LinearFilter([1, 2], [0.1, 1])):
                 nengo.Probe(source, synapse=synapse)
@@ -73,7 +86,9 @@ def test_random_graphs_of_slices_match_the_reference(seed):
                 transform = {"transform": rng.normal(size=(12, 12))} if rng.random() < 0.3 else {}
                 # Nengo refuses repeated indices together with a transform.
                 pre_index, post_index = (choices[index] for index in rng.integers(4 - len(transform), size=2))
-                nengo.Connection(pre[pre_index], post[post_index], synapse=[None, 0, 0.005][rng.integers(3)], **transform)
+                nengo.Connection(
+                    pre[pre_index], post[post_index], synapse=[None, 0, 0.005][rng.integers(3)], **transform
+                )
             nengo.Probe(nodes[-1])
     assert_matches_reference(network, 20, 1e-5)
 
@@ -170,18 +185,25 @@ jax.monitoring.register_event_listener(lambda event, **_: event.endswith("cache_
 nengo_rl.Agent("CartPole-v1", neuron_count=100).train(10)
 print([name for name in before if before[name] != jax.config.values[name]])
 """
-    outputs = [run_process(sys.executable, "-c", script, env=os.environ | {"NENGO_RL_CACHE_DIR": str(tmp_path)}) for _ in range(2)]
+    outputs = [
+        run_process(sys.executable, "-c", script, env=os.environ | {"NENGO_RL_CACHE_DIR": str(tmp_path)})
+        for _ in range(2)
+    ]
     assert [output.stdout.split() for output in outputs] == [["[]"], ["hit", "[]"]]
     assert outputs[1].stderr == ""
 
 
-@pytest.mark.parametrize(("env_id", "model"), [("nengo_rl/PongMidHard-v0", "stqn"), ("nengo_rl/PongMidHard-v0", "actor-critic")])
+@pytest.mark.parametrize(
+    ("env_id", "model"), [("nengo_rl/PongMidHard-v0", "stqn"), ("nengo_rl/PongMidHard-v0", "actor-critic")]
+)
 def test_batched_program_lowers_for_cuda(env_id, model):
     agent = nengo_rl.Agent(env_id, model=model, compile_environment=True)
     execution = agent._runner.simulator.execution
     arrays = (execution.state, execution.constants, [], np.float32(1))
     batched = jax.tree.map(lambda array: jax.ShapeDtypeStruct((8, *array.shape), array.dtype), arrays)
     loop = create_loop(execution.plan.program, is_single_cpu=False)
-    exported = jax.export.export(jax.jit(lambda inputs: loop(inputs).state), platforms=["cuda"])(LoopInput(*batched, [], np.int32(1)))
+    exported = jax.export.export(jax.jit(lambda inputs: loop(inputs).state), platforms=["cuda"])(
+        LoopInput(*batched, [], np.int32(1))
+    )
     assert exported.platforms == ("cuda",)
     assert "callback" not in exported.mlir_module()

@@ -25,7 +25,9 @@ def test_find_nonzero_equals_numpy(indices):
 def create_product(inputs, weights, max_spike_count):
     with nengo.Network() as network:
         output = nengo.Node(size_in=weights.shape[1])
-        nengo.Connection(add_sequence(inputs, 0.001), output, transform=SparseInputDense(weights, max_spike_count), synapse=None)
+        nengo.Connection(
+            add_sequence(inputs, 0.001), output, transform=SparseInputDense(weights, max_spike_count), synapse=None
+        )
         nengo.Probe(output)
     return network
 
@@ -35,6 +37,8 @@ def test_product_equals_the_dense_one_and_overflow_raises(simulator_type):
     rng = np.random.default_rng(0)
     inputs, weights = rng.normal(size=(20, 70)) * (rng.random((20, 70)) < 0.1), rng.normal(size=(70, 5))
     largest_count = int(np.count_nonzero(inputs, axis=1).max())
-    np.testing.assert_allclose(simulate(create_product(inputs, weights, largest_count), 20, simulator_type)[0], inputs @ weights, atol=1e-5)
+    np.testing.assert_allclose(
+        simulate(create_product(inputs, weights, largest_count), 20, simulator_type)[0], inputs @ weights, atol=1e-5
+    )
     with pytest.raises(nengo.exceptions.SimulationError, match=f"max_spike_count={largest_count - 1}"):
         simulate(create_product(inputs, weights, largest_count - 1), 20, simulator_type)

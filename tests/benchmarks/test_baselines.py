@@ -10,7 +10,10 @@ from helpers import call_cli, mark_extra, read_episodes, read_summary
 
 
 @mark_extra("tf_keras")
-@pytest.mark.parametrize(("env_id", "expected"), [("CartPole-v1", (34_178, 33_921)), ("Acrobot-v1", (34_691, 34_177)), ("LunarLander-v3", (35_204, 34_433))])
+@pytest.mark.parametrize(
+    ("env_id", "expected"),
+    [("CartPole-v1", (34_178, 33_921)), ("Acrobot-v1", (34_691, 34_177)), ("LunarLander-v3", (35_204, 34_433))],
+)
 def test_art_critic_has_the_thesis_parameter_counts(env_id, expected):
     runner = Agent(env_id, model="art-critic", encoder="raw")._runner
     assert (runner.actor.count_params(), runner.critic.count_params()) == expected

@@ -30,8 +30,17 @@ def write_toml(directory, values):
 
 
 def test_product_applies_settings_only_to_models_that_have_them():
-    runs = expand_experiment(BASE | {"models": ["actor-critic", "random"], "encoders": ["grid", "raw"], "overrides": {"slow": {"actor_rate": 0.01}}})
-    assert [(run.label, run.config.seed) for run in runs] == [(f"{name} slow", seed) for seed in (0, 1) for name in ("actor-critic grid", "actor-critic raw", "random")]
+    runs = expand_experiment(
+        BASE
+        | {
+            "models": ["actor-critic", "random"],
+            "encoders": ["grid", "raw"],
+            "overrides": {"slow": {"actor_rate": 0.01}},
+        }
+    )
+    assert [(run.label, run.config.seed) for run in runs] == [
+        (f"{name} slow", seed) for seed in (0, 1) for name in ("actor-critic grid", "actor-critic raw", "random")
+    ]
     assert (runs[1].config.encoder, runs[1].config.actor_rate, runs[2].config.max_steps) == ("raw", 0.01, 600)
 
 
@@ -56,20 +65,34 @@ def test_names_cannot_leave_the_output_directory(tmp_path, name):
     ],
 )
 def test_invalid_experiment_is_refused_before_any_run(tmp_path, changes, message):
-    assert message in get_cli_error("benchmark", write_toml(tmp_path, BASE | changes), "--output-directory", tmp_path / "out")
+    assert message in get_cli_error(
+        "benchmark", write_toml(tmp_path, BASE | changes), "--output-directory", tmp_path / "out"
+    )
     assert not (tmp_path / "out").exists()
 
 
 def test_killed_worker_and_failing_run_do_not_change_the_other_results(tmp_path, scheduler):
-    overrides = {"killed": {"env_kwargs": {"fault": "exit", "marker": str(tmp_path / "marker")}}, "failing": {"env_kwargs": {"fault": "exception"}}}
-    arguments = ["benchmark", write_toml(tmp_path, BASE | {"overrides": overrides}), "--output-directory", tmp_path / "out", "--scheduler", scheduler]
+    overrides = {
+        "killed": {"env_kwargs": {"fault": "exit", "marker": str(tmp_path / "marker")}},
+        "failing": {"env_kwargs": {"fault": "exception"}},
+    }
+    arguments = [
+        "benchmark",
+        write_toml(tmp_path, BASE | {"overrides": overrides}),
+        "--output-directory",
+        tmp_path / "out",
+        "--scheduler",
+        scheduler,
+    ]
     assert "2 of 4 runs failed" in get_cli_error(*arguments)
     assert (tmp_path / "marker").exists()
     (directory,) = (tmp_path / "out").glob("environments*")
     for seed in (0, 1):
         call_cli("train", FAULTY, "--seed", seed, "--max-steps", 600, "--output-directory", tmp_path / str(seed))
         assert read_episodes(directory / f"actor-critic_killed/seed-{seed}") == read_episodes(tmp_path / str(seed))
-        assert read_summary(directory / f"actor-critic_failing/seed-{seed}")["error"] == "ValueError: the motor overheated"
+        assert (
+            read_summary(directory / f"actor-critic_failing/seed-{seed}")["error"] == "ValueError: the motor overheated"
+        )
 
 
 def test_second_call_repeats_only_unfinished_runs(tmp_path, scheduler):
@@ -87,9 +110,19 @@ def test_second_call_repeats_only_unfinished_runs(tmp_path, scheduler):
 def test_sweep_prunes_resumes_and_writes_the_best_configuration(tmp_path, scheduler):
     import optuna
 
-    sweep = {"settings": {"env_id": "CartPole-v1", "max_steps": 2400}, "parameters": {"actor_rate": {"low": 1e-4, "high": 0.5, "log": True}}}
+    sweep = {
+        "settings": {"env_id": "CartPole-v1", "max_steps": 2400},
+        "parameters": {"actor_rate": {"low": 1e-4, "high": 0.5, "log": True}},
+    }
     for trial_count in (10, 24):
-        call_cli("sweep", write_toml(tmp_path, sweep | {"trial_count": trial_count}), "--output-directory", tmp_path, "--scheduler", scheduler)
+        call_cli(
+            "sweep",
+            write_toml(tmp_path, sweep | {"trial_count": trial_count}),
+            "--output-directory",
+            tmp_path,
+            "--scheduler",
+            scheduler,
+        )
     storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(tmp_path / "study.log")))
     study = optuna.load_study(study_name="sweep", storage=storage)
     assert len(study.trials) == 24
@@ -120,15 +153,31 @@ def test_gpu_runs_that_differ_in_values_share_a_batch():
 @mark_extra("flax")
 def test_batched_runs_learn_and_yield_usual_run_directories(tmp_path):
     settings = {"max_steps": 5000, "compile_environment": True}
-    runs = expand_experiment({"environments": ["CartPole-v1"], "seeds": [0], "settings": settings, "overrides": {"a": {}, "b": {"critic_rate": 500}, "c": {"discount": 0.98}}})
-    summaries = [benchmark.store_files(run, files, RunDirectory(tmp_path / run.label)) for run, files in zip(runs, benchmark.execute_runs(runs), strict=True)]
+    runs = expand_experiment(
+        {
+            "environments": ["CartPole-v1"],
+            "seeds": [0],
+            "settings": settings,
+            "overrides": {"a": {}, "b": {"critic_rate": 500}, "c": {"discount": 0.98}},
+        }
+    )
+    summaries = [
+        benchmark.store_files(run, files, RunDirectory(tmp_path / run.label))
+        for run, files in zip(runs, benchmark.execute_runs(runs), strict=True)
+    ]
     assert [summary["status"] for summary in summaries] == ["finished", "failed", "finished"]
     agent = nengo_rl.Agent.load(tmp_path / runs[2].label)
     assert agent.step_count == 5000
     assert agent.history.returns[-5:].mean() > 150
 
 
-@pytest.mark.parametrize(("name", "figure"), [pytest.param("minigrid", "MiniGrid-Empty-8x8-v0", marks=mark_extra("minigrid")), ("stqn-table", "nengo_rl_PongLowEasy-v0")])
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        pytest.param("minigrid", "MiniGrid-Empty-8x8-v0", marks=mark_extra("minigrid")),
+        ("stqn-table", "nengo_rl_PongLowEasy-v0"),
+    ],
+)
 def test_quick_reproduction_writes_its_figures(tmp_path, scheduler, name, figure):
     call_cli("reproduce", name, "--quick", "--output-directory", tmp_path, "--scheduler", scheduler)
     assert (tmp_path / "report" / f"{figure}.png").stat().st_size > 10_000

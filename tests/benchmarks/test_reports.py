@@ -15,7 +15,9 @@ def write_run(directory, returns, **summary):
     directory.mkdir()
     rows = (f"{index},{10 * index},{value},10,{index / 10}\n" for index, value in enumerate(returns, 1))
     (directory / "episodes.csv").write_text("episode,step,return,length,seconds\n" + "".join(rows))
-    (directory / "summary.json").write_text(json.dumps({"env_id": "Env-v0", "model": "random", "status": "finished"} | summary))
+    (directory / "summary.json").write_text(
+        json.dumps({"env_id": "Env-v0", "model": "random", "status": "finished"} | summary)
+    )
 
 
 def read_table(directory):
@@ -59,7 +61,9 @@ def test_interval_matches_the_normal_approximation():
 def test_fits_recover_their_parameters():
     distances = np.linspace(10, 30, 5)
     assert fit_square_root(distances, 3 * np.sqrt(30 - distances) + 2)[0] == pytest.approx({"A": 3, "C": 2})
-    assert fit_exponential(distances, -0.9 * np.exp(-0.2 * distances))[0] == pytest.approx({"A": -0.9, "tau_C": -0.2}, rel=1e-3)
+    assert fit_exponential(distances, -0.9 * np.exp(-0.2 * distances))[0] == pytest.approx(
+        {"A": -0.9, "tau_C": -0.2}, rel=1e-3
+    )
 
 
 def test_directory_without_runs_is_an_error(tmp_path):

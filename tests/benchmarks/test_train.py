@@ -13,7 +13,17 @@ from nengo_rl import Agent
 from nengo_rl.run_directory import RunDirectory
 
 from environments import FAULTY
-from helpers import COMMAND, PONG, call_cli, get_cli_error, mark_extra, read_episodes, read_summary, run_process, wait_until
+from helpers import (
+    COMMAND,
+    PONG,
+    call_cli,
+    get_cli_error,
+    mark_extra,
+    read_episodes,
+    read_summary,
+    run_process,
+    wait_until,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +41,11 @@ def test_run_directory_is_complete_and_its_configuration_repeats_the_run(tmp_pat
     summary, rows = read_summary(first), read_episodes(first)
     assert rows[0] == "episode,step,return,length"
     returns = [float(row.split(",")[2]) for row in rows[1:]]
-    assert (summary["solved"], summary["episodes"], summary["mean_return"]) == (True, len(returns), pytest.approx(np.mean(returns[-20:])))
+    assert (summary["solved"], summary["episodes"], summary["mean_return"]) == (
+        True,
+        len(returns),
+        pytest.approx(np.mean(returns[-20:])),
+    )
     assert summary["solved_at_step"] == summary["steps"] == sum(returns)
     assert imageio.imread(first / "learning_curve.png").std() > 0
     assert run_process(COMMAND, "train", "--config", first / "config.toml").returncode == 0
@@ -40,9 +54,25 @@ def test_run_directory_is_complete_and_its_configuration_repeats_the_run(tmp_pat
 
 def test_seeds_differ_and_kwargs_and_wrappers_apply(tmp_path):
     for seed in (0, 1):
-        train(seed, "CartPole-v1", "--seed", seed, "--max-steps", 200, "--env-kwargs", "sutton_barto_reward=true", "max_episode_steps=15", "--wrappers", "gymnasium.wrappers:TimeAwareObservation")
+        train(
+            seed,
+            "CartPole-v1",
+            "--seed",
+            seed,
+            "--max-steps",
+            200,
+            "--env-kwargs",
+            "sutton_barto_reward=true",
+            "max_episode_steps=15",
+            "--wrappers",
+            "gymnasium.wrappers:TimeAwareObservation",
+        )
     agent = Agent.load(tmp_path / "0")
-    assert (agent.env.observation_space.shape, agent.history.columns["length"].max(), agent.history.returns.max()) == ((5,), 15, 0)
+    assert (agent.env.observation_space.shape, agent.history.columns["length"].max(), agent.history.returns.max()) == (
+        (5,),
+        15,
+        0,
+    )
     assert read_episodes(tmp_path / "0") != read_episodes(tmp_path / "1")
 
 
@@ -80,14 +110,25 @@ def test_invalid_input_gets_one_line_and_creates_nothing(tmp_path, arguments, me
 
 @pytest.mark.parametrize(
     ("module_name", "arguments", "extra"),
-    [("nengo_gui", ["gui", "CartPole-v1"], "gui"), ("nengo_dl", ["train", "CartPole-v1", "--backend", "nengo-dl"], "dl"), ("minigrid", ["train", "MiniGrid-Empty-8x8-v0"], "minigrid")],
+    [
+        ("nengo_gui", ["gui", "CartPole-v1"], "gui"),
+        ("nengo_dl", ["train", "CartPole-v1", "--backend", "nengo-dl"], "dl"),
+        ("minigrid", ["train", "MiniGrid-Empty-8x8-v0"], "minigrid"),
+    ],
 )
 def test_missing_extra_is_named(module_name, arguments, extra):
     script = f"import sys; sys.modules[{module_name!r}] = None; from nengo_rl.benchmarks.cli import run_cli; run_cli({arguments})"
     assert run_process(sys.executable, "-c", script).stderr.endswith(f"'uv sync --extra {extra}'\n")
 
 
-@pytest.mark.parametrize(("fault", "message"), [("reward", "reward: got nan"), ("observation", "observation: element 2 is inf"), ("shape", "expected shape (4,), got (3,)")])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("reward", "reward: got nan"),
+        ("observation", "observation: element 2 is inf"),
+        ("shape", "expected shape (4,), got (3,)"),
+    ],
+)
 def test_invalid_environment_output_names_the_field_and_step(tmp_path, fault, message):
     error = get_cli_error("train", FAULTY, "--env-kwargs", f"fault={fault}", "--output-directory", "run")
     assert message in error
@@ -121,7 +162,9 @@ def test_interrupted_run_resumes_to_the_same_episodes(tmp_path, signal_number):
 def test_resume_extends_a_finished_run_but_refuses_other_settings(tmp_path):
     train("whole", "CartPole-v1", "--max-steps", 2000)
     train("run", "CartPole-v1", "--max-steps", 777)
-    assert "with seed=3: it was trained with seed=0" in get_cli_error("train", "--output-directory", "run", "--resume", "--seed", 3)
+    assert "with seed=3: it was trained with seed=0" in get_cli_error(
+        "train", "--output-directory", "run", "--resume", "--seed", 3
+    )
     train("run", "--resume", "--max-steps", 2000)
     assert read_episodes(tmp_path / "run") == read_episodes(tmp_path / "whole")
 

@@ -32,7 +32,10 @@ def test_pointer_is_the_binding_of_fractional_powers(encoder_type):
     encoder, algebra = encoder_type(3, neuron_count=400, observation_scale=2, length_scale=10, seed=0), HrrAlgebra()
     observations = np.random.default_rng(0).uniform(-20, 20, (10, 3))
     for observation, pointer in zip(observations, probe_encoder(encoder, observations, "pointer"), strict=True):
-        x, y, z = (spa.SemanticPointer(axis.astype(float), algebra=algebra) ** (value / 2) for axis, value in zip(encoder.axis_vectors, observation, strict=True))
+        x, y, z = (
+            spa.SemanticPointer(axis.astype(float), algebra=algebra) ** (value / 2)
+            for axis, value in zip(encoder.axis_vectors, observation, strict=True)
+        )
         np.testing.assert_allclose(pointer, (x * y * z).v, atol=1e-4)
 
 
@@ -41,7 +44,9 @@ def test_spa_modules_unbind_and_compare_the_pointer(encoder_type, options):
     with spa.Network(seed=0) as network:
         encoder = encoder_type(2, neuron_count=400, observation_scale=1, **options)
         vocabulary = spa.Vocabulary(encoder.pointer.size_out, strict=False)
-        offset, remainder, other = (spa.SemanticPointer(pointer) for pointer in encoder.compute_pointers([[3, 0], [0, 5], [40, -40]]))
+        offset, remainder, other = (
+            spa.SemanticPointer(pointer) for pointer in encoder.compute_pointers([[3, 0], [0, 5], [40, -40]])
+        )
         source = spa.Transcode(input_vocab=vocabulary, output_vocab=vocabulary)
         nengo.Connection(nengo.Node([3, 5]), encoder.input, synapse=None)
         nengo.Connection(encoder.pointer, source.input, synapse=None)
@@ -55,7 +60,9 @@ def test_spa_modules_unbind_and_compare_the_pointer(encoder_type, options):
 
 
 def test_grid_cell_field_has_sixfold_symmetry():
-    encoder = GridCellEncoder(2, neuron_count=10, cells_per_module=10, length_scale=1, scale_range=1, sparsity=0.4, seed=0)
+    encoder = GridCellEncoder(
+        2, neuron_count=10, cells_per_module=10, length_scale=1, scale_range=1, sparsity=0.4, seed=0
+    )
     axis = np.linspace(-4, 4, 401)
     points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     center = points[encoder.compute_rates(points)[:, 3].argmax()]
@@ -63,7 +70,9 @@ def test_grid_cell_field_has_sixfold_symmetry():
 
     def correlate_rotation(degrees):
         rotations = (offsets, offsets * np.exp(1j * np.radians(degrees)))
-        return np.corrcoef([encoder.compute_rates(center + np.column_stack([z.real, z.imag]))[:, 3] for z in rotations])[0, 1]
+        return np.corrcoef(
+            [encoder.compute_rates(center + np.column_stack([z.real, z.imag]))[:, 3] for z in rotations]
+        )[0, 1]
 
     assert min(map(correlate_rotation, (60, 120, 180))) > 0.99
     assert max(map(correlate_rotation, (30, 90))) < 0.3
@@ -99,8 +108,12 @@ def test_one_hot_encoder_has_one_neuron_per_state():
 @given(exponent=st.integers(-25, 25))
 def test_calibration_finds_the_standard_score_in_any_unit(exponent):
     observations = np.random.default_rng(0).normal(3, 2, (300, 1))
-    scores = probe_encoder(RawEncoder(1, neuron_count=5, calibration_steps=200), observations * 10.0**exponent, "scaled")
-    np.testing.assert_allclose(scores[200:], (observations[200:] - observations[:200].mean()) / observations[:200].std(), atol=1e-3)
+    scores = probe_encoder(
+        RawEncoder(1, neuron_count=5, calibration_steps=200), observations * 10.0**exponent, "scaled"
+    )
+    np.testing.assert_allclose(
+        scores[200:], (observations[200:] - observations[:200].mean()) / observations[:200].std(), atol=1e-3
+    )
 
 
 def test_isolated_outlier_does_not_change_the_calibration():

@@ -34,7 +34,9 @@ def test_outputs_follow_the_environment_and_reset_restarts_it(simulator_type, dt
         simulator.run(0.35)
         simulator.reset()
         simulator.run(0.05 * len(rows))
-    np.testing.assert_allclose(np.hstack([simulator.data[probe] for probe in probes]), np.repeat(rows, round(0.05 / dt), axis=0))
+    np.testing.assert_allclose(
+        np.hstack([simulator.data[probe] for probe in probes]), np.repeat(rows, round(0.05 / dt), axis=0)
+    )
     assert sum(environment.episode_returns) == len(rows) - 2
 
 

@@ -46,9 +46,14 @@ def test_game_obeys_its_rules_and_reports_its_counts(seed, task):
     assert info["rally_lengths"] == tuple(np.diff(np.flatnonzero(rewards), prepend=-1))
 
 
-@pytest.mark.parametrize(("model", "expected", "game_count"), [("random", -18.6, 20), ("follower", -8.8, 30), ("extrapolator", 16.7, 15), ("oracle", 20.7, 5)])
+@pytest.mark.parametrize(
+    ("model", "expected", "game_count"),
+    [("random", -18.6, 20), ("follower", -8.8, 30), ("extrapolator", 16.7, 15), ("oracle", 20.7, 5)],
+)
 def test_fixed_policies_score_as_in_the_specification(model, expected, game_count):
-    assert nengo_rl.Agent("nengo_rl/PongMidEasy-v0", model=model).evaluate(game_count).mean() == pytest.approx(expected, abs=2)
+    assert nengo_rl.Agent("nengo_rl/PongMidEasy-v0", model=model).evaluate(game_count).mean() == pytest.approx(
+        expected, abs=2
+    )
 
 
 def test_invalid_action_is_refused():

@@ -65,7 +65,9 @@ def test_every_action_is_in_its_space(action_space):
     assert np.ptp(agent.env.actions, axis=0).all()
 
 
-@given(low=st.floats(-1e6, 1e6, width=32), width=st.floats(0, 1e6), value=st.floats(-1, 1) | st.sampled_from([-1.0, 1.0]))
+@given(
+    low=st.floats(-1e6, 1e6, width=32), width=st.floats(0, 1e6), value=st.floats(-1, 1) | st.sampled_from([-1.0, 1.0])
+)
 def test_rescaled_actions_respect_any_bounds(low, width, value):
     space = spaces.Box(np.float32([low]), np.float32([low + width]))
     assert space.contains(ActionAdapter(space).read([value]))
@@ -74,7 +76,9 @@ def test_rescaled_actions_respect_any_bounds(low, width, value):
 def test_nested_observations_train_and_key_order_has_no_effect():
     parts = {
         "image": spaces.Box(0, 255, (2, 3), np.uint8),
-        "pair": spaces.Tuple([spaces.MultiBinary((2, 2)), spaces.Dict(level=spaces.MultiDiscrete([3, 4], start=[1, 2]))]),
+        "pair": spaces.Tuple(
+            [spaces.MultiBinary((2, 2)), spaces.Dict(level=spaces.MultiDiscrete([3, 4], start=[1, 2]))]
+        ),
         "speed": spaces.Box(-np.finfo(np.float32).max / 1e9, np.inf, ()),
     }
     observation, vectors = spaces.Dict(parts, seed=0).sample(), []
@@ -86,7 +90,10 @@ def test_nested_observations_train_and_key_order_has_no_effect():
     assert np.abs(train_briefly(spaces.Dict(parts)).state["weights"]).max() > 0
 
 
-@pytest.mark.parametrize(("observation", "message"), [({"a": 7}, "not in its discrete space"), ({"a": 0.5}, "not in"), ({}, "missing key 'a'"), ({"a": "x"}, "")])
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [({"a": 7}, "not in its discrete space"), ({"a": 0.5}, "not in"), ({}, "missing key 'a'"), ({"a": "x"}, "")],
+)
 def test_invalid_observation_names_its_key(observation, message):
     with pytest.raises(EnvironmentOutputError, match=rf"observation\['a'\].*{message}"):
         ObservationAdapter(spaces.Dict(a=spaces.Discrete(3))).flatten(observation)
@@ -98,7 +105,11 @@ def test_invalid_observation_names_its_key(observation, message):
         (None, spaces.Box(-np.inf, 1, (2,)), "action_space.*unbounded.*TransformAction"),
         (None, spaces.Dict(a=spaces.Discrete(2)), "action_space.*not supported.*TransformAction"),
         (spaces.Dict(mission=spaces.Text(5)), None, r"observation\['mission'\] is a Text.*FilterObservation"),
-        (spaces.Tuple([spaces.Graph(spaces.Discrete(2), None)]), None, r"observation\[0\] is a Graph.*TransformObservation"),
+        (
+            spaces.Tuple([spaces.Graph(spaces.Discrete(2), None)]),
+            None,
+            r"observation\[0\] is a Graph.*TransformObservation",
+        ),
         (spaces.Box(0, 1, (1000, 1000)), None, "limit of 50,000, got 1,000,000"),
     ],
 )

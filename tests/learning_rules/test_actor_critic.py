@@ -25,11 +25,15 @@ def learn_values(env, step_count, states=(0,), **settings):
 def test_only_truncation_bootstraps(rule, length, end, expected):
     # The final observation of a one-step episode must have the first one's code, without spike noise.
     neuron_type = "ExactLIF" if length > 1 else "LIFRate"
-    (value,) = learn_values(SamplingEnv(length=length, end=end), 1200, neuron_type=neuron_type, rule=rule, discount=0.9, critic_rate=0.1)
+    (value,) = learn_values(
+        SamplingEnv(length=length, end=end), 1200, neuron_type=neuron_type, rule=rule, discount=0.9, critic_rate=0.1
+    )
     assert value == pytest.approx(expected, rel=0.03)
 
 
-@pytest.mark.parametrize("settings", [{"critic_trace_decay": 0}, {"critic_trace_decay": 0.5}, {"rule": "thesis"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"critic_trace_decay": 0}, {"critic_trace_decay": 0.5}, {"rule": "thesis"}], ids=str
+)
 def test_critic_finds_the_values_of_a_random_walk(settings):
     values = learn_values(RandomWalkEnv(), 15_000, range(1, 6), discount=1, critic_rate=0.01, **settings)
     np.testing.assert_allclose(values, np.arange(1, 6) / 6, atol=0.08)
@@ -53,7 +57,9 @@ def trajectory():
     """Two episodes of 12 observations; the first is truncated and the second terminates."""
     rng = np.random.default_rng(0)
     is_transition = np.arange(24) % 12 > 0
-    return rng.uniform(0, 100, (24, 5)), np.column_stack([rng.normal(size=24) * is_transition, np.arange(24) == 23, is_transition])
+    return rng.uniform(0, 100, (24, 5)), np.column_stack(
+        [rng.normal(size=24) * is_transition, np.arange(24) == 23, is_transition]
+    )
 
 
 def test_thesis_rule_is_normalized_td_zero(trajectory):

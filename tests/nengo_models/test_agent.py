@@ -21,7 +21,10 @@ def test_default_solves_cartpole_and_predicts_a_balancing_action():
     [
         {"preset": "thesis"},
         {"encoder": "ssp", "neuron_count": 1000},
-        *({"neuron_type": name, "dt": 0.001, "neuron_count": 600} for name in ("LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear")),
+        *(
+            {"neuron_type": name, "dt": 0.001, "neuron_count": 600}
+            for name in ("LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear")
+        ),
     ],
     ids=str,
 )
@@ -39,7 +42,9 @@ def test_prediction_samples_unless_deterministic():
     assert len({agent.predict(np.zeros(4), deterministic=True) for _ in range(30)}) == 1
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", gym.make("CartPole-v1"), lambda: gym.make("CartPole-v1")], ids=["id", "instance", "factory"])
+@pytest.mark.parametrize(
+    "env", ["CartPole-v1", gym.make("CartPole-v1"), lambda: gym.make("CartPole-v1")], ids=["id", "instance", "factory"]
+)
 def test_split_training_with_evaluation_between_equals_one_call(env):
     expected, agent = Agent("CartPole-v1"), Agent(env)
     expected.train(1500)
@@ -66,7 +71,9 @@ def train_wrapped(wrapper, *arguments):
 
 def test_reused_observation_buffer_gives_the_same_weights():
     buffer = np.zeros(4, np.float32)
-    reusing = train_wrapped(gym.wrappers.TransformObservation, lambda observation: np.positive(observation, out=buffer), None)
+    reusing = train_wrapped(
+        gym.wrappers.TransformObservation, lambda observation: np.positive(observation, out=buffer), None
+    )
     np.testing.assert_array_equal(reusing.state["weights"], train_wrapped(gym.Wrapper).state["weights"])
 
 
@@ -81,7 +88,12 @@ def test_reward_scale_does_not_change_learning(factor):
 def test_offsets_and_units_do_not_change_learning(bound):
     units, offsets = np.array([1e-20, 1e20, 1, 1e-3]), np.array([0, 0, 1e9, -300])
     space = gym.spaces.Box(-bound, bound, (4,), np.float64)
-    assert train_wrapped(gym.wrappers.TransformObservation, lambda x: x * units + offsets, space).history.returns[-5:].mean() > 150
+    assert (
+        train_wrapped(gym.wrappers.TransformObservation, lambda x: x * units + offsets, space)
+        .history.returns[-5:]
+        .mean()
+        > 150
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])

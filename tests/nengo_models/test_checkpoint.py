@@ -11,7 +11,9 @@ from environments import SamplingEnv
 from helpers import PONG, ROOT
 
 
-@pytest.mark.parametrize(("env_id", "settings"), [("CartPole-v1", {}), ("CartPole-v1", {"dt": 0.01}), (PONG, {"model": "stqn"})])
+@pytest.mark.parametrize(
+    ("env_id", "settings"), [("CartPole-v1", {}), ("CartPole-v1", {"dt": 0.01}), (PONG, {"model": "stqn"})]
+)
 def test_loaded_agent_continues_exactly(tmp_path, env_id, settings):
     agent = Agent(env_id, seed=7, **settings)
     agent.train(3333)
@@ -24,7 +26,9 @@ def test_loaded_agent_continues_exactly(tmp_path, env_id, settings):
         np.testing.assert_array_equal(loaded.state[name], value)
 
 
-@pytest.mark.parametrize(("name", "step_count", "minimum_return"), [("actor_critic", 20_000, 300), ("stqn", 150_000, -12)])
+@pytest.mark.parametrize(
+    ("name", "step_count", "minimum_return"), [("actor_critic", 20_000, 300), ("stqn", 150_000, -12)]
+)
 def test_format_version_1_still_loads_and_plays(name, step_count, minimum_return):
     agent = Agent.load(ROOT / f"tests/fixtures/{name}_version_1.npz")
     assert agent.step_count == step_count

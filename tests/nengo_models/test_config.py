@@ -33,10 +33,14 @@ def test_invalid_file_names_the_key(tmp_path, text, message):
         create_config(tmp_path / "config.toml")
 
 
-@pytest.mark.parametrize("content", [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode()], ids=["byte-order mark", "CRLF"])
+@pytest.mark.parametrize(
+    "content", [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode()], ids=["byte-order mark", "CRLF"]
+)
 def test_windows_files_equal_clean_ones(tmp_path, content):
     (tmp_path / "config.toml").write_bytes(content)
-    expected = ActorCriticConfig(env_id="CartPole-v1", preset="thesis", critic_rate=1, env_kwargs={"max_episode_steps": 9})
+    expected = ActorCriticConfig(
+        env_id="CartPole-v1", preset="thesis", critic_rate=1, env_kwargs={"max_episode_steps": 9}
+    )
     assert create_config(tmp_path / "config.toml").model_dump() == expected.model_dump()
 
 

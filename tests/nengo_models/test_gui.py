@@ -24,9 +24,19 @@ SCENE = "[...document.querySelectorAll('.htmlview')].map(view => view.innerHTML)
 @contextmanager
 def open_page(*command, directory):
     """Start a GUI server and yield its page, which must end without any error."""
-    process = subprocess.Popen(list(map(str, command)), cwd=directory, stdout=subprocess.PIPE, text=True, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+    process = subprocess.Popen(
+        list(map(str, command)),
+        cwd=directory,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"PYTHONUNBUFFERED": "1"},
+    )
     try:
-        url = next(match[0] for line in process.stdout if (match := re.search(r"http://(127.0.0.1|localhost)\S+token=\w+", line)))
+        url = next(
+            match[0]
+            for line in process.stdout
+            if (match := re.search(r"http://(127.0.0.1|localhost)\S+token=\w+", line))
+        )
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
             page, errors = browser.new_page(viewport={"width": 1600, "height": 900}), []
@@ -60,7 +70,9 @@ def test_play_advances_time_and_changes_the_scene(tmp_path, arguments):
 @mark_extra("nengo_gui")
 @needs_browser
 def test_trained_agent_balances_and_reset_restarts_it(tmp_path):
-    with open_page(COMMAND, "gui", "--no-browser", ROOT / "tests/fixtures/actor_critic_version_1.npz", directory=tmp_path) as page:
+    with open_page(
+        COMMAND, "gui", "--no-browser", ROOT / "tests/fixtures/actor_critic_version_1.npz", directory=tmp_path
+    ) as page:
         play_until(page, 0)
         page.wait_for_function(f"/return [1-4]\\d\\d/.test({SCENE})")
         page.wait_for_function("sim.time > 50")
@@ -75,7 +87,9 @@ def test_trained_agent_balances_and_reset_restarts_it(tmp_path):
 def test_copied_script_opens_with_the_nengo_command(tmp_path):
     for path in (ROOT / "nengo_models/gui/scripts").glob("actor_critic_gui.py*"):
         shutil.copy(path, tmp_path)
-    with open_page(Path(COMMAND).with_name("nengo"), "--no-browser", "--port", 0, "actor_critic_gui.py", directory=tmp_path) as page:
+    with open_page(
+        Path(COMMAND).with_name("nengo"), "--no-browser", "--port", 0, "actor_critic_gui.py", directory=tmp_path
+    ) as page:
         play_until(page, 5)
         assert "CartPole-v1" in page.evaluate(SCENE)
 

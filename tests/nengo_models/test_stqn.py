@@ -46,13 +46,19 @@ def test_cells_ahead_are_future_and_spikes_carry_their_effective_weight():
     phases, relays = simulate(network, 2000, dt=0.125)
     assert phases[0].tolist() == [PAST, CURRENT, FUTURE]
     # A heading of 67.5 degrees lies a quarter of the way from the copy at 45 to that at 135.
-    np.testing.assert_allclose(relays.mean(axis=0).reshape(4, 3) * 0.125 / np.exp([-3, -2, -1]), np.outer([0.75, 0.25, 0, 0], np.ones(3)), atol=0.04)
+    np.testing.assert_allclose(
+        relays.mean(axis=0).reshape(4, 3) * 0.125 / np.exp([-3, -2, -1]),
+        np.outer([0.75, 0.25, 0, 0], np.ones(3)),
+        atol=0.04,
+    )
 
 
 def test_spike_phase_falls_as_the_ball_crosses_a_field():
     crossing = [[x, 80, 6, 0] for x in range(0, 160, 6)]
     with nengo.Network(seed=0) as network:
-        cells = nengo_rl.PlaceCells(12, extent=160, update_distance=24, current_distance=14, successor_rate=0.2, successor_discount=0.9)
+        cells = nengo_rl.PlaceCells(
+            12, extent=160, update_distance=24, current_distance=14, successor_rate=0.2, successor_discount=0.9
+        )
         theta = nengo_rl.ThetaPrecession(cells.centers, heading_count=1)
         stimulus = add_sequence(crossing, 0.125)
         for pre, post in ((stimulus, cells.input), (stimulus, theta.stimulus), (cells.output, theta.input)):
@@ -60,7 +66,9 @@ def test_spike_phase_falls_as_the_ball_crosses_a_field():
         nengo.Probe(theta.spikes)
         nengo.Probe(theta.stimulus)
     spikes, positions = simulate(network, 4 * 125 * len(crossing))
-    distances, phases = compute_spike_phases(np.arange(1, len(spikes) + 1) * 0.001, spikes, positions, cells.centers, 0.125)
+    distances, phases = compute_spike_phases(
+        np.arange(1, len(spikes) + 1) * 0.001, spikes, positions, cells.centers, 0.125
+    )
     assert set(phases // 90) == {0, 1, 2}
     assert np.corrcoef(distances, phases)[0, 1] < -0.6
 
@@ -89,7 +97,12 @@ def test_model_reads_only_the_observation_and_the_reward():
 
     def record_game(env):
         with wire_stqn(env) as network:
-            for node in (network.stqn.pfc.q_values, network.stqn.action, network.environment.observation, network.environment.reward):
+            for node in (
+                network.stqn.pfc.q_values,
+                network.stqn.action,
+                network.environment.observation,
+                network.environment.reward,
+            ):
                 nengo.Probe(node)
         return simulate(network, 1000, dt=0.125)
 
@@ -109,7 +122,11 @@ def test_measures_equal_their_definitions():
         start = t if rewards[t] else start
         if x == 304:
             is_miss = int(rewards[t + 1, 0] < 0)
-            expected[[is_miss, 3 + is_miss, 5]] += 1, np.abs(targets[start : t + 1] - y).mean(), np.mean(spiked[start : t + 1] == (y >= stqn.pfc.centers))
+            expected[[is_miss, 3 + is_miss, 5]] += (
+                1,
+                np.abs(targets[start : t + 1] - y).mean(),
+                np.mean(spiked[start : t + 1] == (y >= stqn.pfc.centers)),
+            )
             start = t + 1
     expected[2] = np.count_nonzero(rewards)
     assert expected.all()
@@ -120,19 +137,27 @@ def test_default_learns_to_win_and_evaluation_is_not_plastic():
     agent = nengo_rl.Agent("nengo_rl/PongLowEasy-v0", model="stqn")
     agent.train(100_000)
     assert agent.evaluate(2).mean() > 8
-    np.testing.assert_array_equal(agent._get_inference_runner(False).get_state()["successors"], agent.state["successors"])
+    np.testing.assert_array_equal(
+        agent._get_inference_runner(False).get_state()["successors"], agent.state["successors"]
+    )
     np.testing.assert_array_equal(agent._get_inference_runner(False).get_state()["weights"], agent.state["weights"])
 
 
 def test_millisecond_steps_learn_the_same_successors():
-    agents = [nengo_rl.Agent(PONG, model="stqn", dt=dt, grid_size=12, update_distance=20, current_distance=25) for dt in (0.125, 0.001)]
+    agents = [
+        nengo_rl.Agent(PONG, model="stqn", dt=dt, grid_size=12, update_distance=20, current_distance=25)
+        for dt in (0.125, 0.001)
+    ]
     for agent in agents:
         agent.train(40)
     assert np.abs(agents[0].state["successors"] - np.eye(144)).max() > 0.005
     np.testing.assert_allclose(agents[1].state["successors"], agents[0].state["successors"], atol=1e-6)
 
 
-@pytest.mark.parametrize(("env_id", "settings", "message"), [("CartPole-v1", {}, "plays only.*Pong"), (PONG, {"update_distance": 5}, "0.71 grid spacings")])
+@pytest.mark.parametrize(
+    ("env_id", "settings", "message"),
+    [("CartPole-v1", {}, "plays only.*Pong"), (PONG, {"update_distance": 5}, "0.71 grid spacings")],
+)
 def test_unplayable_configurations_are_refused(env_id, settings, message):
     with pytest.raises(ValueError, match=message):
         nengo_rl.Agent(env_id, model="stqn", **settings)
