@@ -138,7 +138,7 @@ def build_sparse_input_dense(
             reads={"x": x, "weights": weights} | create_constants(scale=transform.step_duration or 1.0),
             sets=outputs,
             options={"slot_count": slot_count, "is_row_normalized": transform.is_row_normalized},
-            error_message=f"More than max_spike_count={slot_count} inputs were active in one step; increase max_spike_count",
+            error_message=f"More than max_spike_count={slot_count} inputs were active in one step; increase it",
         )
     )
     return outputs["output"], weights

@@ -132,5 +132,5 @@ def run_benchmark(
             progress.advance(bar, len(task))
     if failure_count:
         raise ValueError(
-            f"{failure_count} of {len(pending)} runs failed; see error.txt in their directories under {output_directory}"
+            f"{failure_count} of {len(pending)} runs failed; each has an error.txt under {output_directory}"
         )

@@ -161,7 +161,7 @@ def reproduce_experiment(
     """Run one of the papers' experiments and write its figures.
 
     Args:
-        name: representations, minigrid, stqn-table or stqn-ablations.
+        name: representations, minigrid, pixels, stqn-table or stqn-ablations.
         quick: Use one seed and few steps.
         output_directory: By default runs/ and the name.
     """

@@ -25,6 +25,11 @@ REPRODUCTIONS = {
         "Figures 4.1 to 4.3 of the thesis. The spiking models run for 1,000 episodes. Art-Critic stops after "
         "30,000 steps, far short of the thesis's 1,000 episodes (2,000 on LunarLander).",
     ),
+    "pixels": Reproduction(
+        200,
+        "Figure 4.4 of the thesis, on CartPole. Our regressor runs until the mean return is 300. The thesis's variants "
+        "get one seed and 4,000 steps, and its regressor 10,000 images: far less than its 1,000 episodes.",
+    ),
     "minigrid": Reproduction(5_000, "The comparison of Bartlett et al. (2022), under this project's own protocol."),
     "stqn-table": Reproduction(
         20_000,
@@ -43,6 +48,10 @@ def shorten_run(run: Run, max_steps: int) -> Run:
     config = run.config.model_copy(
         update={"max_steps": min(run.config.max_steps, max_steps), "compile_environment": False}
     )
+    if config.observation == "pixels":
+        config = config.model_copy(
+            update={"regressor_samples": max_steps, "regressor_validation_samples": max_steps // 2}
+        )
     return run._replace(config=config, evaluation_episodes=min(run.evaluation_episodes, 1))
 
 

@@ -209,7 +209,8 @@ class Agent:
             if not np.isfinite(value).all():
                 rates = " or ".join(f"{key} ({getattr(self.config, key)})" for key in self.config.rate_settings)
                 raise DivergenceError(
-                    f"Learning diverged: {name} is not finite at step {self._runner.driver.step_count}; lower the learning rate {rates}"
+                    f"Learning diverged: {name} is not finite at step {self._runner.driver.step_count}; "
+                    f"lower the learning rate {rates}"
                 )
 
     def _record_episode(self, callback: Callable[[Episode], Any] | None) -> bool:
@@ -327,7 +328,8 @@ class Agent:
         for name in (*stored.encoding_settings, "model", "seed", "observation"):
             if getattr(agent.config, name, None) != getattr(stored, name):
                 raise ValueError(
-                    f"{path} was trained with {name}={getattr(stored, name)!r}; its weights do not apply to {name}={settings.get(name)!r}"
+                    f"{path} was trained with {name}={getattr(stored, name)!r}; "
+                    f"its weights do not apply to {name}={settings.get(name)!r}"
                 )
         agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
         agent._runner.driver.origin = checkpoint.observation_origin

@@ -187,7 +187,7 @@ class ActorCriticConfig(EncodingConfig):
     )
     sparsity: float | None = declare_setting(
         None,
-        "Fraction of the neurons that an observation activates; by default 0.1, or down to 0.02 for many discrete states.",
+        "Fraction of the neurons that are active; by default 0.1, or down to 0.02 for many discrete states.",
         gt=0,
         lt=1,
     )

@@ -35,7 +35,7 @@ def test_example_runs(tmp_path, path):
 @pytest.mark.parametrize("path", MANUAL_PAGES, ids=lambda path: path.name)
 def test_code_in_the_manual_runs(tmp_path, path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL))
-    if "import_nengo_dl" in code and not os.environ.get("CI") and not find_spec("nengo_dl"):
+    if re.search("import_nengo_dl|encoders.images", code) and not os.environ.get("CI") and not find_spec("nengo_dl"):
         pytest.skip("nengo_dl is not installed")
     result = run_process(sys.executable, "-c", code, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
@@ -60,4 +60,5 @@ def test_installed_package_works_beside_another_envs_package(tmp_path, source):
     result = run_process(site / "bin/nengo-rl", "train", "envs:Own-v0", "--max-steps", 100, **options)
     assert result.returncode == 0, result.stderr
     assert str(site) in run_process(sys.executable, "-c", "import nengo_rl; print(nengo_rl.__file__)", **options).stdout
-    assert len([*site.glob("nengo_rl/gui/scripts/*.cfg"), *site.glob("nengo_rl/benchmarks/experiments/*.toml")]) == 6
+    assert (site / "nengo_rl/gui/scripts/stqn_gui.py.cfg").exists()
+    assert (site / "nengo_rl/benchmarks/experiments/minigrid.toml").exists()

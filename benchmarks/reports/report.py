@@ -18,9 +18,12 @@ from nengo_rl.files import open_atomic, write_atomic
 
 type Section = tuple[str, Figure | Sequence[Row]]  # A name, and a figure or a table
 
-STYLE = "body{font:14px sans-serif;margin:2em} img{max-width:100%} table{border-collapse:collapse} td,th{border:1px solid #ccc;padding:3px 8px}"
+STYLE = (
+    "body{font:14px sans-serif;margin:2em} img{max-width:100%} "
+    "table{border-collapse:collapse} td,th{border:1px solid #ccc;padding:3px 8px}"
+)
 EXPLANATION = (
-    "Returns in the table are those of the last 20 training episodes; test columns are means over runs, without learning. "
+    "Returns are those of the last 20 training episodes; test columns are means over runs, without learning. "
     "An unsolved run counts as needing infinitely many steps, so that median is empty unless most runs are solved. "
     "Curves show the mean over runs with a 95% bootstrap interval; a run that ends early keeps its last value."
 )
@@ -43,7 +46,8 @@ def write_figure(figure: Figure, path: Path) -> str:
         file.write(image.getvalue())
     with open_atomic(f"{path}.svg") as file:
         figure.savefig(file, format="svg", metadata={"Date": None})
-    return f'<img alt="{html.escape(path.name)}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<img alt="{html.escape(path.name)}" src="{source}">'
 
 
 def write_report(

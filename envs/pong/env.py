@@ -54,7 +54,7 @@ class PongEnv(gym.Env):
     ) -> None:
         if not (0 <= bounce_noise < math.inf and 0 <= opponent_noise < math.inf):
             raise ValueError(
-                f"bounce_noise and opponent_noise must be finite and non-negative, got {bounce_noise} and {opponent_noise}"
+                f"bounce_noise and opponent_noise must be finite and >= 0, got {bounce_noise} and {opponent_noise}"
             )
         self.bounce_noise, self.opponent_noise, self.render_mode = bounce_noise, opponent_noise, render_mode
         self.observation_space, self.action_space = create_observation_space(), spaces.Discrete(3)

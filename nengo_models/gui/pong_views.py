@@ -22,7 +22,8 @@ CAPTION_HEIGHT = 26
 def format_table(content: str, caption: str) -> str:
     """Return `content`, whose y axis points up, on a table with a caption below it."""
     background = svg.format_rectangle(0, 0, TABLE_SIZE, TABLE_SIZE, TABLE_COLOR)
-    flipped = f'<svg width="{TABLE_SIZE}" height="{TABLE_SIZE}"><g transform="matrix(1 0 0 -1 0 {TABLE_SIZE})">{content}</g></svg>'
+    group = f'<g transform="matrix(1 0 0 -1 0 {TABLE_SIZE})">{content}</g>'
+    flipped = f'<svg width="{TABLE_SIZE}" height="{TABLE_SIZE}">{group}</svg>'
     footer = svg.format_rectangle(0, TABLE_SIZE + 1, TABLE_SIZE, CAPTION_HEIGHT, TABLE_COLOR)
     return svg.format_svg(
         f'{background}{flipped}{footer}<g font-size="16">{caption}</g>', TABLE_SIZE, TABLE_SIZE + CAPTION_HEIGHT

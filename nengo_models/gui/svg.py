@@ -30,7 +30,8 @@ def format_rectangle(x: float, y: float, width: float, height: float, color: str
 
 
 def format_line(points: Iterable[tuple[float, float]], color: str = COLOR) -> str:
-    return f'<polyline fill="none" stroke="{color}" stroke-width="1.3" points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}"/>'
+    coordinates = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    return f'<polyline fill="none" stroke="{color}" stroke-width="1.3" points="{coordinates}"/>'
 
 
 def format_image(pixels: NDArray, x: float, y: float, width: float, height: float) -> str:

@@ -67,9 +67,8 @@ class STQN(nengo.Network):
             spaces.Discrete(3),
         ):
             raise ValueError(
-                "STQN plays only the nengo_rl/Pong tasks: it needs their observation (ball position, ball velocity, "
-                f"paddle position) and Discrete(3) actions, got observations of shape {environment.observation_space.shape} "
-                f"with other bounds or actions {environment.action_space}"
+                "STQN plays only the nengo_rl/Pong tasks: it needs their observation (ball position, ball velocity "
+                "and paddle position on a 320 x 320 table) and their three actions, which this environment lacks"
             )
         config = config or STQNConfig()
         seed = resolve_seed(seed)

@@ -111,13 +111,15 @@ def test_invalid_input_gets_one_line_and_creates_nothing(tmp_path, arguments, me
 @pytest.mark.parametrize(
     ("module_name", "arguments", "extra"),
     [
+        ("cv2", ["train", "CartPole-v1", "--observation", "pixels"], "pixels"),
         ("nengo_gui", ["gui", "CartPole-v1"], "gui"),
         ("nengo_dl", ["train", "CartPole-v1", "--backend", "nengo-dl"], "dl"),
         ("minigrid", ["train", "MiniGrid-Empty-8x8-v0"], "minigrid"),
     ],
 )
 def test_missing_extra_is_named(module_name, arguments, extra):
-    script = f"import sys; sys.modules[{module_name!r}] = None; from nengo_rl.benchmarks.cli import run_cli; run_cli({arguments})"
+    script = f"import sys; sys.modules[{module_name!r}] = None\n"
+    script += f"from nengo_rl.benchmarks.cli import run_cli; run_cli({arguments})"
     assert run_process(sys.executable, "-c", script).stderr.endswith(f"'uv sync --extra {extra}'\n")
 
 

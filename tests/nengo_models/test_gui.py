@@ -18,7 +18,8 @@ from helpers import COMMAND, PONG, ROOT, mark_extra
 
 CHROMIUM = shutil.which("chromium")
 needs_browser = pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="chromium is not on PATH")
-SCENE = "[...document.querySelectorAll('.htmlview')].map(view => view.innerHTML).find(html => /step \\d|opponent/.test(html))"
+VIEWS = "[...document.querySelectorAll('.htmlview')].map(view => view.innerHTML)"
+SCENE = VIEWS + ".find(html => /step \\d|opponent/.test(html))"
 
 
 @contextmanager
