@@ -127,7 +127,7 @@ class EncodingConfig(RunConfig):
     regressor_epochs: int = declare_setting(3, "Passes over the training images, for the variant thesis.", ge=1)
     spiking_regressor: bool = declare_setting(False, "Convert the regressor to spiking neurons.")
     regressor_max_rate: float = declare_setting(
-        2000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0
+        10_000.0, "Rate of the spiking regressor's most active neurons, in Hz.", gt=0
     )
 
     @model_validator(mode="after")
