@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 from tyro.conf import Positional
 
-from nengo_rl.benchmarks.flags import create_settings_type, get_overrides
-
 
 @dataclass(frozen=True)
 class ClusterOptions:
@@ -22,11 +20,17 @@ class ClusterOptions:
     """Address of a Dask scheduler to use instead of local processes."""
 
 
+def load_settings_type() -> type:
+    from nengo_rl.benchmarks.flags import create_settings_type
+
+    return create_settings_type()
+
+
 Cluster = Annotated[ClusterOptions, tyro.conf.arg(name="")]
 if TYPE_CHECKING:
-    Settings = Any
-else:
-    Settings = Annotated[create_settings_type(), tyro.conf.arg(name="")]
+    type Settings = Any
+else:  # The alias is evaluated only when a command that has settings is parsed.
+    type Settings = Annotated[load_settings_type(), tyro.conf.arg(name="")]
 
 
 def train_agent(
@@ -45,6 +49,7 @@ def train_agent(
         output_directory: By default a new directory under runs/.
         resume: Continue the run in the output directory.
     """
+    from nengo_rl.benchmarks.flags import get_overrides
     from nengo_rl.benchmarks.train_command import execute_train
 
     execute_train(config, get_overrides(settings) | ({"env_id": env_id} if env_id else {}), output_directory, resume)
@@ -90,6 +95,7 @@ def open_gui(
         port: Port on 127.0.0.1; 0 selects a free one.
         no_browser: Print the address without opening it.
     """
+    from nengo_rl.benchmarks.flags import get_overrides
     from nengo_rl.benchmarks.gui_command import execute_gui
 
     execute_gui(source, get_overrides(settings), script, port, not no_browser)
@@ -181,22 +187,33 @@ COMMANDS: dict[str, Any] = {
 }
 
 
+def hide_flags(command: Any) -> Any:
+    """Return a function with the description of `command`. Building all flags would slow --help."""
+
+    def describe_command() -> None: ...
+
+    describe_command.__doc__ = command.__doc__
+    return describe_command
+
+
 def is_user_error(error: Exception) -> bool:
     """Return whether `error` describes bad input, as opposed to a fault inside an environment."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     modules = [frame.f_globals.get("__name__", "") for frame in frames]
     if isinstance(error, OSError):
         return "nengo_rl.envs.driver" not in modules
-    return isinstance(error, ValueError | ArithmeticError | ImportError) and modules[-1].startswith("nengo_rl.")
+    is_nengo_error = type(error).__module__ == "nengo.exceptions"
+    return (is_nengo_error or isinstance(error, ValueError | ArithmeticError | ImportError)) and modules[-1].startswith("nengo_rl.")
 
 
 def run_cli(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     sys.path.append(os.getcwd())  # For the module of a module:Name-v0 id.
     try:
         tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
+            {name: command if name in arguments[:1] else hide_flags(command) for name, command in COMMANDS.items()},
             prog="nengo-rl",
             description="Spiking reinforcement learning with Nengo.",
             args=arguments,

@@ -170,9 +170,14 @@ class Agent:
         if not (self._pixels and self._pixels.needs_training):
             return True
 
+        progress_time = 0.0
+
         def report_activity(activity: str) -> None:
-            self.activity = activity
-            if should_stop() or on_progress():
+            nonlocal progress_time
+            is_due = activity != self.activity or time.perf_counter() - progress_time > PROGRESS_INTERVAL
+            if is_due:
+                self.activity, progress_time = activity, time.perf_counter()
+            if should_stop() or (is_due and on_progress()):
                 raise InterruptedError
 
         try:
