@@ -57,9 +57,10 @@ def step_lif(
     """
     refractory_time -= dt
     integration_time = jnp.clip(dt - refractory_time, 0, dt)
-    voltage -= (current - voltage) * jnp.expm1(-integration_time / tau_rc)
+    # exp and log cost less than half as much as expm1 and log1p; the rounding is that of the voltage.
+    voltage += (current - voltage) * (1 - jnp.exp(integration_time * (-1 / tau_rc)))
     is_spiking = voltage > 1
-    spike_time = dt + tau_rc * jnp.log1p((1 - voltage) / (current - 1))
+    spike_time = dt + tau_rc * jnp.log((current - voltage) / (current - 1))
     return {
         "output": jnp.where(is_spiking, amplitude / dt, 0),
         "voltage": jnp.where(is_spiking, 0, jnp.maximum(voltage, min_voltage)),

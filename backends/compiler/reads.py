@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,20 +16,21 @@ MAX_SLICE_COUNT = 8  # A source with more runs than this is read through an inde
 
 
 def gather_runs(source: Array, runs: Sequence[Run], size: int) -> Array:
-    """Return the sum of many runs of one flat source."""
-    targets = np.concatenate([np.arange(run.start, run.start + run.length) for run in runs])
-    offsets = np.concatenate([np.arange(run.offset, run.offset + run.length) for run in runs])
+    """Return the sum of many runs of one flat source, moving the largest blocks that divide them all."""
+    block = math.gcd(size, source.size, *(value for run in runs for value in (run.start, run.offset, run.length)))
+    targets = np.concatenate([np.arange(run.start, run.start + run.length, block) for run in runs]) // block
+    offsets = np.concatenate([np.arange(run.offset, run.offset + run.length, block) for run in runs]) // block
     order = np.argsort(targets, kind="stable")
-    targets, offsets = targets[order], offsets[order]
+    targets, offsets, blocks = targets[order], offsets[order], source.reshape(-1, block)
     ranks = np.arange(targets.size) - np.searchsorted(targets, targets)
-    depth = ranks.max() + 1
-    if depth * size > 4 * targets.size:
-        values = source.at[offsets].get(mode="promise_in_bounds")
-        return jnp.zeros(size, source.dtype).at[targets].add(values, indices_are_sorted=True)
-    indices = np.full((depth, size), -1, np.int32)
+    depth, block_count = ranks.max() + 1, size // block
+    if depth * block_count > 4 * targets.size:
+        values = blocks.at[offsets].get(mode="promise_in_bounds")
+        return jax.ops.segment_sum(values, targets, block_count, indices_are_sorted=True).reshape(-1)
+    indices = np.full((depth, block_count), -1, np.int32)
     indices[ranks, targets] = offsets
-    values = source.at[np.maximum(indices, 0)].get(mode="promise_in_bounds")
-    return (values if indices.min() >= 0 else jnp.where(indices >= 0, values, 0)).sum(axis=0)
+    values = blocks.at[np.maximum(indices, 0)].get(mode="promise_in_bounds")
+    return (values if indices.min() >= 0 else jnp.where(indices[..., None] >= 0, values, 0)).sum(axis=0).reshape(-1)
 
 
 def concatenate_runs(runs: Sequence[Run], sources: Mapping[int, Array], size: int, dtype: str) -> list[Array]:
