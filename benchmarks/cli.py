@@ -203,7 +203,9 @@ def is_user_error(error: Exception) -> bool:
     if isinstance(error, OSError):
         return "nengo_rl.envs.driver" not in modules
     is_nengo_error = type(error).__module__ == "nengo.exceptions"
-    return (is_nengo_error or isinstance(error, ValueError | ArithmeticError | ImportError)) and modules[-1].startswith("nengo_rl.")
+    return (is_nengo_error or isinstance(error, ValueError | ArithmeticError | ImportError)) and modules[-1].startswith(
+        "nengo_rl."
+    )
 
 
 def run_cli(arguments: list[str] | None = None) -> None:

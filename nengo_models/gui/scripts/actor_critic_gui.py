@@ -12,7 +12,10 @@ is_discrete = bool(environment.driver.actions.counts)
 
 with model:
     with nengo.Network("Controls") as controls:
-        learning, rate_scale, speed = gui.add_controls(actor_critic.learning_scale, 300)
+        learning, rate_scale, speed = gui.add_controls(
+            actor_critic.learning_scale,
+            steps_per_second=300,
+        )
     with nengo.Network("Views") as views:
         scene = gui.add_environment_view(environment)
         returns = gui.add_return_view(environment)

@@ -10,7 +10,10 @@ environment, stqn = model.environment, model.stqn
 
 with model:
     with nengo.Network("Controls") as controls:
-        learning, rate_scale, speed = gui.add_controls(stqn.learning_scale, 120)
+        learning, rate_scale, speed = gui.add_controls(
+            stqn.learning_scale,
+            steps_per_second=120,
+        )
     with nengo.Network("Views") as views:
         scene = gui.add_table_view(environment, stqn)
         votes = gui.add_vote_view(stqn)
