@@ -20,6 +20,19 @@ MAX_REPEAT_INTERVAL = 50  # Time steps after which an unchanged view is sent aga
 _trained_states: WeakKeyDictionary[nengo.Network, Mapping[str, NDArray]] = WeakKeyDictionary()
 
 
+def hoist_connections(model: nengo.Network) -> None:
+    """Move connections between subnetworks into `model`: the GUI draws none of a collapsed subnetwork."""
+    for network in model.networks:
+        members = set(network.all_objects)
+        for connection in list(network.connections):
+            # Neurons belong to their ensemble, and a learning rule to its connection.
+            ends = (connection.pre_obj, connection.post_obj)
+            if not members.issuperset(getattr(end, "ensemble", getattr(end, "connection", end)) for end in ends):
+                members.remove(connection)
+                network.connections.remove(connection)
+                model.connections.append(connection)
+
+
 def create_model(source: str, **settings: Any) -> Any:
     """Return the `AgentNetwork` for an environment id, or that of a run directory or checkpoint.
 
@@ -34,6 +47,7 @@ def create_model(source: str, **settings: Any) -> Any:
     if agent.network is None:
         raise ValueError(f"Nengo GUI shows the models 'actor-critic' and 'stqn', got {agent.config.model!r}")
     model = create_network(env, agent.config.model_copy(update={"compile_environment": False}))
+    hoist_connections(model)
     driver, trained_driver = model.environment.driver, agent.network.environment.driver
     driver.origin, driver.is_centered = trained_driver.origin, trained_driver.is_centered
     backend.TIME_STEPS[model] = agent.config.time_step

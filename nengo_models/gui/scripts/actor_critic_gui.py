@@ -8,6 +8,7 @@ from nengo_rl import gui
 model = gui.create_model("CartPole-v1")
 environment, encoder = model.environment, model.encoder
 actor_critic, cells = model.actor_critic, encoder.ensemble
+cells.label = "Spikes"
 is_discrete = bool(environment.driver.actions.counts)
 
 with model:
