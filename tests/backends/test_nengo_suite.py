@@ -14,20 +14,9 @@ EXCLUSIONS = tomllib.loads((DIRECTORY / "nengo_suite_exclusions.toml").read_text
 
 def run_nengo_suite(directory, *options):
     """Return the names of the test cases that passed, and of those that failed."""
-    arguments = [
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:nengo",
-        "-p",
-        "nengo_suite_plugin",
-        "--pyargs",
-        "nengo",
-        "--junitxml=results.xml",
-    ]
+    arguments = ["-m", "pytest", "-q", "-nauto", "-pno:nengo", "-pnengo_suite_plugin", "--junitxml=results.xml"]
     subprocess.run(
-        [sys.executable, *arguments, *options],
+        [sys.executable, *arguments, "--pyargs", "nengo", *options],
         cwd=directory,
         env=os.environ | {"PYTHONPATH": str(DIRECTORY)},
         check=False,
@@ -40,17 +29,15 @@ def run_nengo_suite(directory, *options):
     return passed, failed
 
 
-def test_nengo_suite_passes_with_the_defaults(tmp_path):
+def test_nengo_suite_passes_and_its_rounding_failures_pass_in_double_precision(tmp_path):
     passed, failed = run_nengo_suite(tmp_path, "-o", "nengo_simulator=nengo_rl.Simulator")
-    assert set(failed) <= {*EXCLUSIONS["unsupported"], *EXCLUSIONS["double_precision"]}
     assert len(passed) > 500
     assert len(passed) >= 0.95 * (len(passed) + len(failed))
 
-
-def test_precision_exclusions_pass_in_double_precision(tmp_path):
-    selection = " or ".join(name.partition(".")[2] for name in EXCLUSIONS["double_precision"])
+    # Which comparisons fail in float32 depends on the processor, so unlisted failures are repeated too.
+    repeated = {*failed, *EXCLUSIONS["double_precision"]} - {*EXCLUSIONS["unsupported"]}
+    selection = " or ".join(sorted(name.partition(".")[2] for name in repeated))
     passed, failed = run_nengo_suite(
         tmp_path, "-o", "nengo_simloader=nengo_suite_plugin.load_double_precision", "-k", selection
     )
-    assert failed == []
-    assert set(EXCLUSIONS["double_precision"]) <= set(passed)
+    assert repeated <= set(passed) - set(failed)
