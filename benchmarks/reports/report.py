@@ -23,7 +23,8 @@ STYLE = (
     "table{border-collapse:collapse} td,th{border:1px solid #ccc;padding:3px 8px}"
 )
 EXPLANATION = (
-    "Returns are those of the last 20 training episodes; test columns are means over runs, without learning. "
+    "Returns are those of the last 20 training episodes, in the runs that completed one. "
+    "Test columns are means over runs, without learning. "
     "An unsolved run counts as needing infinitely many steps, so that median is empty unless most runs are solved. "
     "Curves show the mean over runs with a 95% bootstrap interval; a run that ends early keeps its last value."
 )

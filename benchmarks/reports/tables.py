@@ -34,6 +34,7 @@ def summarize_runs(results: Sequence[Result]) -> Row:
     row = {
         "runs": len(summaries),
         "unfinished": sum(summary["status"] != "finished" for summary in summaries),
+        "without_episodes": len(summaries) - len(returns),
         "solved": sum(bool(summary.get("solved")) for summary in summaries),
         "median_steps_to_solve": compute_median([summary.get("solved_at_step") or np.inf for summary in summaries]),
         "median_steps": compute_median([summary["steps"] for summary in summaries if "steps" in summary]),

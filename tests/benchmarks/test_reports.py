@@ -33,6 +33,7 @@ def test_table_counts_unsolved_and_failed_runs(tmp_path):
     (row,) = read_table(tmp_path)
     columns = ("runs", "unfinished", "solved", "median_steps_to_solve", "median_return", "interquartile_mean_return")
     assert [float(row[column]) for column in columns] == [5, 1, 3, 300, 4, 4]
+    assert row["without_episodes"] == "1"
 
 
 def test_names_stay_text_and_the_page_is_self_contained(tmp_path):
