@@ -16,7 +16,9 @@ def import_tensorflow() -> ModuleType:
     """Return TensorFlow with Keras 2, whose classes NengoDL subclasses."""
     require_extra("tf_keras", "dl")
     os.environ["TF_USE_LEGACY_KERAS"] = "1"  # TensorFlow reads this on import.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # JAX sets level 1 on import, at which XLA warns about the stack frames of every converted kernel.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     tensorflow = import_module("tensorflow")
     if not tensorflow.keras.Model.__module__.startswith("tf_keras"):
         raise ImportError("TensorFlow was imported with Keras 3; call nengo_rl.import_nengo_dl() before importing it")
