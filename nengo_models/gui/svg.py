@@ -50,6 +50,7 @@ def format_line_plot(values: Sequence[float], caption: str) -> str:
     )
     shown = np.asarray(values, float)[:: len(values) // MAX_POINT_COUNT + 1]
     if len(shown):
+        shown = np.resize(shown, max(len(shown), 2))  # One value is drawn as a level line.
         low, high = shown.min(), shown.max()
         heights = bottom - (shown - low) / (high - low or 1) * (bottom - top)
         content += format_line(zip(np.linspace(MARGIN, WIDTH, len(shown)), heights, strict=True))
