@@ -57,6 +57,7 @@ def plot_theta_ablation(labels: Mapping[str, Sequence[Result]]) -> Figure:
                 )
                 draw_mean(axes, frames[0], np.array(errors), index, label)
             axes.set(title=f"Preset {preset}: {count_name}", xlabel="Frames", ylabel="Error E (pixels)")
+            axes.ticklabel_format(axis="x", scilimits=(0, 4))
             axes.legend(fontsize=8)
     return figure
 
