@@ -1,4 +1,4 @@
-"""RL Baselines3 Zoo's tuned settings. Other environments get Stable-Baselines3's defaults."""
+"""RL Baselines3 Zoo's tuned settings. Other environments get Stable-Baselines3's defaults, or those below."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,10 @@ class PeerSettings(NamedTuple):
     schedule_steps: int | None = None
     env_count: int = 1
     is_normalized: bool = False
+
+
+# The loss has a term per pair of quantiles, so the default of 200 makes it 39 times as large.
+DEFAULT_SETTINGS = {"qr-dqn": PeerSettings({"policy_kwargs": {"n_quantiles": 32}})}
 
 
 def create_linear_schedule(initial_value: float) -> Any:

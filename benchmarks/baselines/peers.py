@@ -1,5 +1,6 @@
 """Stable-Baselines3 agents, with the part of the Agent interface that a run directory needs."""
 
+import copy
 import time
 from collections.abc import Callable
 from os import PathLike
@@ -10,7 +11,7 @@ import gymnasium as gym
 from nengo_rl.agent import PROGRESS_INTERVAL, get_reward_threshold
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.benchmarks.baselines.peer_settings import TUNED_SETTINGS, PeerSettings
+from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings
 from nengo_rl.benchmarks.baselines.python_runner import get_pong_metrics
 from nengo_rl.checkpoint import Checkpoint, Snapshot, write_checkpoint
 from nengo_rl.config import PeerConfig, RunConfig
@@ -37,7 +38,8 @@ class PeerAgent:
         torch.set_num_threads(1)
         self.config, self.history = config, History()
         self.solved_at_step: int | None = None
-        self._settings = settings = TUNED_SETTINGS.get((config.model, config.env_id or ""), PeerSettings({}))
+        default_settings = DEFAULT_SETTINGS.get(config.model, PeerSettings({}))
+        self._settings = settings = TUNED_SETTINGS.get((config.model, config.env_id or ""), default_settings)
         seed = derive_seed(config.seed)
         self._env: Any = env_util.make_vec_env(self._create_environment, settings.env_count, seed)
         self._start_time = time.process_time()
@@ -51,7 +53,8 @@ class PeerAgent:
             "recurrent-ppo": sb3_contrib.RecurrentPPO,
         }
         policy = "MlpLstmPolicy" if config.model == "recurrent-ppo" else "MlpPolicy"
-        self._model = algorithms[config.model](policy, self._env, seed=seed, device="cpu", **settings.arguments)
+        arguments = copy.deepcopy(settings.arguments)  # Stable-Baselines3 modifies policy_kwargs.
+        self._model = algorithms[config.model](policy, self._env, seed=seed, device="cpu", **arguments)
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
 
     def _create_environment(self) -> gym.Env:
