@@ -29,15 +29,20 @@ def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> ND
 
 
 def get_default_sparsity(dimensions: int, symbol_counts: Sequence[int]) -> float:
-    """Unrelated discrete states interfere less if each neuron responds to only about ten of them."""
-    return 0.1 if dimensions else min(max(10 / math.prod(symbol_counts), 0.02), 0.1)
+    """Unrelated discrete states interfere less if each neuron responds to only about two of them."""
+    return 0.17 if dimensions else min(max(2 / math.prod(symbol_counts), 0.02), 0.1)
+
+
+def get_default_neuron_count(dimensions: int, symbol_counts: Sequence[int]) -> int:
+    """Return 500 neurons per continuous variable, from 2,000 (4,000 with symbols) to 8,000."""
+    return min(max(500 * dimensions, 4000 if symbol_counts else 2000), 8000)
 
 
 class EncoderOptions(TypedDict, total=False):
     """The keyword arguments of `Encoder`."""
 
     symbol_counts: Sequence[int]
-    neuron_count: int
+    neuron_count: int | None
     sparsity: float | None
     max_rate: float
     neuron_type: nengo.neurons.NeuronType | None
@@ -55,8 +60,10 @@ class Encoder(nengo.Network):
         dimensions: Number of continuous variables, which come first in `input`.
         symbol_counts: Number of values of each discrete variable. Their indices, from 0, follow
             the continuous variables in `input`.
-        sparsity: Fraction of the neurons that an observation activates. The default is 0.1, and
-            down to 0.02 for discrete observations with many states.
+        neuron_count: The default is 500 per continuous variable, from 2,000 to 8,000, and at
+            least 4,000 if there are discrete variables.
+        sparsity: Fraction of the neurons that an observation activates. The default is 0.17, and
+            from 0.1 to 0.02 for purely discrete observations.
         max_rate: Firing rate at the largest drive, in Hz.
         neuron_type: The default is `ExactLIF()`.
         observation_scale: Unit of each continuous variable. The default is its standard
@@ -76,7 +83,7 @@ class Encoder(nengo.Network):
         dimensions: int,
         *,
         symbol_counts: Sequence[int] = (),
-        neuron_count: int = 4000,
+        neuron_count: int | None = None,
         sparsity: float | None = None,
         max_rate: float = 300.0,
         neuron_type: nengo.neurons.NeuronType | None = None,
@@ -86,6 +93,7 @@ class Encoder(nengo.Network):
         seed: int | None = None,
         label: str | None = None,
     ) -> None:
+        neuron_count = get_default_neuron_count(dimensions, symbol_counts) if neuron_count is None else neuron_count
         check_limit("neuron_count", neuron_count, MAX_NEURON_COUNT)
         check_limit("The number of variables", dimensions + len(symbol_counts), MAX_MATRIX_SIZE)
         sparsity = get_default_sparsity(dimensions, symbol_counts) if sparsity is None else sparsity

@@ -50,13 +50,22 @@ def get_module_rank(dimensions: int) -> int:
 
 
 def sample_grid_frequencies(
-    rng: np.random.RandomState, module_count: int, dimensions: int, length_scale: float | None, scale_range: float
+    rng: np.random.RandomState,
+    module_count: int,
+    dimensions: int,
+    length_scale: float | None,
+    scale_range: float,
+    input_fraction: float = 1.0,
 ) -> NDArray:
     """Return A, (waves, dimensions): simplex vertices, ordered by vertex and then by module."""
     rank, scales = get_module_rank(dimensions), sample_scales(rng, module_count, dimensions, length_scale, scale_range)
     if not dimensions:
         return np.zeros((module_count * (rank + 1), 0))
-    vertices = create_simplex(rank) @ sample_orthonormal_bases(rng, module_count, dimensions, rank)
+    input_count = max(rank, math.ceil(input_fraction * dimensions))
+    vertices = create_simplex(rank) @ sample_orthonormal_bases(rng, module_count, input_count, rank)
+    if input_count < dimensions:
+        vertices = np.pad(vertices, ((0, 0), (0, 0), (0, dimensions - input_count)))
+        vertices = np.take_along_axis(vertices, rng.rand(module_count, 1, dimensions).argsort(), axis=2)
     return (np.sqrt(dimensions) * scales[:, None, None] * vertices).transpose(1, 0, 2).reshape(-1, dimensions)
 
 
@@ -77,13 +86,14 @@ class GridCellEncoder(PhaseEncoder):
     """Modules of grid cells, whose firing fields in two dimensions are hexagonal lattices.
 
     The wave vectors of a module are the vertices of a regular simplex with a random scale and
-    rotation. Above four dimensions, each module uses a random 4-D subspace. Other arguments are
-    those of `Encoder`.
+    rotation, in at most four dimensions. Other arguments are those of `Encoder`.
 
     Args:
         cells_per_module: Number of cells that share wave vectors and differ in preferred phase.
+        input_fraction: Fraction of the continuous variables that a module reads, but at least
+            four. If it reads more than four, it uses a random 4-D subspace of them.
         length_scale: Inverse of the median frequency scale, in scale units per radian. The
-            default is 2.5 for four dimensions, and grows with their number.
+            default is 0.75 sqrt(dimensions).
         scale_range: Factor by which a module's frequency scale can differ from the median.
     """
 
@@ -93,20 +103,22 @@ class GridCellEncoder(PhaseEncoder):
         self,
         dimensions: int,
         *,
-        cells_per_module: int = 40,
+        cells_per_module: int = 24,
+        input_fraction: float = 0.125,
         length_scale: float | None = None,
         scale_range: float = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)
         check_limit("cells_per_module", cells_per_module, MAX_NEURON_COUNT)
+        check_limit("input_fraction", input_fraction, 1, low=0)
         cells_per_module = min(cells_per_module, self.neuron_count)
         module_count = math.ceil(self.neuron_count / cells_per_module)
         rank = get_module_rank(dimensions)
         wave_count = module_count * (rank + 1)
         self.check_wave_count(wave_count)
 
-        frequencies = sample_grid_frequencies(self.rng, module_count, dimensions, length_scale, scale_range)
+        frequencies = sample_grid_frequencies(self.rng, module_count, dimensions, length_scale, scale_range, input_fraction)
         symbol_phases = balance_phases(self.sample_symbol_phases(module_count, rank + 1))
         self.add_waves(
             frequencies,

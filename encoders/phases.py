@@ -9,7 +9,7 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_MATRIX_SIZE, Encoder, check_limit
 
-DEFAULT_SCALE_RANGE = 5.0
+DEFAULT_SCALE_RANGE = 5.5
 MAX_BOUND_SYMBOLS = 4
 
 
@@ -27,9 +27,8 @@ def compute_pointer(x: Array, size: int) -> Arrays:
 
 
 def get_default_length_scale(dimensions: int) -> float:
-    """Few dimensions leave neurons for a fine code; many need a coarse one to generalize."""
-    ratio = max(dimensions, 1) / 4
-    return 2.5 * min(ratio, ratio**0.5)
+    """Give the median wave a phase deviation of 4/3 radians, whatever the number of dimensions."""
+    return 0.75 * max(dimensions, 1) ** 0.5
 
 
 def sample_scales(

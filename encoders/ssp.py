@@ -39,7 +39,7 @@ class SSPEncoder(PhaseEncoder):
     Args:
         pointer_size: Dimensionality of the semantic pointer.
         length_scale: Inverse of the median frequency scale, in scale units per radian. The
-            default is 2.5 for four dimensions, and grows with their number.
+            default is 0.75 sqrt(dimensions).
         scale_range: Factor by which a wave's frequency scale can differ from the median.
     """
 

@@ -22,9 +22,9 @@ from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals
 from nengo_rl.backends.windows import build_window_mean
 
 HEADER_SIZE = 3
-MIN_MEAN_RATE_WEIGHT = 1e-4
-MIN_ERROR_SCALE_WEIGHT = 1 / 200
-MAX_NORMALIZED_ERROR = 2.5
+MIN_MEAN_RATE_WEIGHT = 2e-4
+MIN_ERROR_SCALE_WEIGHT = 1 / 50
+MAX_NORMALIZED_ERROR = 3.0
 
 
 class ActorCriticRule(LearningRuleType):
@@ -88,12 +88,12 @@ class TraceActorCritic(ActorCriticRule):
     def __init__(
         self,
         preference_count: int,
-        critic_rate: float = 0.4,
-        actor_rate: float = 0.2,
-        discount: float = 0.99,
-        critic_trace_decay: float = 0.85,
-        actor_trace_decay: float = 0.65,
-        centering: float = 0.45,
+        critic_rate: float = 0.35,
+        actor_rate: float = 0.25,
+        discount: float = 0.995,
+        critic_trace_decay: float = 0.89,
+        actor_trace_decay: float = 0.66,
+        centering: float = 0.42,
         step_duration: float = 0.05,
     ) -> None:
         super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
@@ -158,7 +158,7 @@ def update_trace_weights(
     weight = is_learning * jnp.maximum(1 / (update_count + 1), MIN_ERROR_SCALE_WEIGHT)
     error_scale = jnp.hypot(jnp.sqrt(1 - weight) * error_scale, jnp.sqrt(weight) * error)
     normalized_error = jnp.clip(error / jnp.maximum(error_scale, 1e-36), -MAX_NORMALIZED_ERROR, MAX_NORMALIZED_ERROR)
-    mean_weight = is_learning * jnp.maximum(1 / (update_count + 100), MIN_MEAN_RATE_WEIGHT)
+    mean_weight = is_learning * jnp.maximum(1 / (update_count + 150), MIN_MEAN_RATE_WEIGHT)
 
     critic_change = critic_rate * (stale_error * critic_trace - value_change * previous_activity)
     actor_change = (actor_rate * normalized_error) * actor_traces + jnp.outer(actor_rate * regularizer, activity)

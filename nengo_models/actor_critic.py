@@ -1,5 +1,6 @@
 """The actor-critic network."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -37,6 +38,7 @@ class ActorCritic(nengo.Network):
         rule: `TraceActorCritic` or `ThesisActorCritic`.
         entropy_weight: Weight of the entropy bonus of a discrete policy.
         bound_weight: Weight of the penalty on a Gaussian policy's mean outside the bounds.
+        noise_decay_steps: Learning steps after which a Gaussian policy's variance has halved.
         is_deterministic: Take the most probable action instead of sampling.
         learning_scale: Output of the Node `learning_scale`.
         rule_parameters: Keyword arguments of `rule`.
@@ -57,8 +59,9 @@ class ActorCritic(nengo.Network):
         action_space: gym.Space,
         *,
         rule: type[ThesisActorCritic | TraceActorCritic] = TraceActorCritic,
-        entropy_weight: float = 0.03,
+        entropy_weight: float = 0.015,
         bound_weight: float = 0.1,
+        noise_decay_steps: float = 10_000.0,
         is_deterministic: bool = False,
         learning_scale: float = 1.0,
         seed: int | None = None,
@@ -74,18 +77,21 @@ class ActorCritic(nengo.Network):
         self.rule_type: ActorCriticRule = rule(preference_count, **rule_parameters)
         super().__init__(label, resolve_seed(seed))
         step_duration = self.rule_type.step_duration
-        sampler_process = KernelProcess(
-            sample_categorical if actions.counts else sample_gaussian,
-            preference_count,
-            actions.size + 3 * preference_count,
-            constants={
-                "exploration": float(not is_deterministic),
-                "regularization": float(entropy_weight if actions.counts else bound_weight),
-            },
-            options={"action_counts": actions.counts} if actions.counts else {},
-            seed=self.seed,
-            step_duration=step_duration,
+        create_sampler = partial(
+            KernelProcess, size_out=actions.size + 3 * preference_count, seed=self.seed, step_duration=step_duration
         )
+        constants = {"exploration": float(not is_deterministic)}
+        if actions.counts:
+            constants |= {"regularization": float(entropy_weight)}
+            self._sampler_process = create_sampler(
+                sample_categorical, preference_count, constants=constants, options={"action_counts": actions.counts}
+            )
+        else:
+            check_limit("noise_decay_steps", noise_decay_steps, 1e30)
+            constants |= {"regularization": float(bound_weight), "decay_steps": float(noise_decay_steps)}
+            self._sampler_process = create_sampler(
+                sample_gaussian, preference_count + 2, constants=constants, state={"learning_steps": 0}
+            )
         error_process = KernelProcess(
             compute_td_error,
             FEEDBACK_SIZE + 1,
@@ -102,7 +108,7 @@ class ActorCritic(nengo.Network):
             self.value = nengo.Node(size_in=1, label="value")
             self.td_error = nengo.Node(error_process, label="TD error")
             readout = nengo.Node(size_in=weight_shape[0], label="readout")
-            sampler = nengo.Node(sampler_process, label="action sampling")
+            sampler = nengo.Node(self._sampler_process, label="action sampling")
             self.connection = nengo.Connection(
                 neurons, readout, transform=np.zeros(weight_shape), learning_rule_type=self.rule_type, synapse=None
             )
@@ -110,7 +116,7 @@ class ActorCritic(nengo.Network):
             policy_start = actions.size + preference_count
             pairs: list[tuple[Any, Any]] = [
                 (readout[0], self.value),
-                (readout[1:], sampler),
+                (readout[1:], sampler[:preference_count]),
                 (self.feedback, self.td_error[:FEEDBACK_SIZE]),
                 (self.value, self.td_error[FEEDBACK_SIZE]),
                 (sampler[: actions.size], self.action),
@@ -120,6 +126,8 @@ class ActorCritic(nengo.Network):
                 (self.learning_scale, rule_input[2]),
                 (sampler[actions.size :], rule_input[HEADER_SIZE:]),
             ]
+            if not actions.counts:
+                pairs += [(self.feedback[IS_TRANSITION], sampler[-2]), (self.learning_scale, sampler[-1])]
             for pre, post in pairs:
                 nengo.Connection(pre, post, synapse=None)
 
@@ -127,4 +135,5 @@ class ActorCritic(nengo.Network):
         """Return the signals that a checkpoint stores, by name."""
         rule_signals = model.sig[self.connection.learning_rule]
         state = {name: rule_signals[name] for name in self.rule_type.persistent_state}
+        state |= {name: model.sig[self._sampler_process][name] for name in self._sampler_process.state}
         return state | {"weights": model.sig[self.connection]["weights"]}

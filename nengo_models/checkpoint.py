@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nengo_rl.files import open_atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "checkpoint.npz"
 
 

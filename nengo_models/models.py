@@ -19,7 +19,7 @@ from nengo_rl.stqn import STQN
 from nengo_rl.stqn.measures import TOTAL_NAMES
 
 ENCODERS: dict[str, tuple[Callable[..., Encoder], tuple[str, ...]]] = {
-    "grid": (GridCellEncoder, ("cells_per_module", "length_scale", "scale_range")),
+    "grid": (GridCellEncoder, ("cells_per_module", "input_fraction", "length_scale", "scale_range")),
     "ssp": (SSPEncoder, ("pointer_size", "length_scale", "scale_range")),
     "raw": (RawEncoder, ()),
     "one-hot": (OneHotEncoder, ("bin_count",)),
@@ -99,7 +99,7 @@ class ActorCriticNetwork(AgentNetwork):
                 is_deterministic=mode == "deterministic",
                 learning_scale=float(mode == "train"),
                 seed=derive_seed(config.seed, "policy"),
-                **config.select("entropy_weight", "bound_weight", "discount", "step_duration"),
+                **config.select("entropy_weight", "bound_weight", "noise_decay_steps", "discount", "step_duration"),
                 **config.select(*config.rate_settings, *trace_settings),
             )
             self.action = self.actor_critic.action

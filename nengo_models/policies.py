@@ -12,6 +12,8 @@ from jax import Array
 
 from nengo_rl.backends.kernel import Arrays
 
+MIN_NOISE_SCALE = 0.2
+
 
 def sample_categorical(
     x: Array, key: Array, exploration: Array, regularization: Array, action_counts: tuple[int, ...]
@@ -31,11 +33,19 @@ def sample_categorical(
     return {"output": jnp.concatenate([part for column in zip(*parts, strict=True) for part in column])}
 
 
-def sample_gaussian(x: Array, key: Array, exploration: Array, regularization: Array) -> Arrays:
-    """Sample action = clip(mu + N(0, 1), -1, 1). The regularizer keeps mu near those bounds.
+def sample_gaussian(
+    x: Array, key: Array, exploration: Array, regularization: Array, decay_steps: Array, learning_steps: Array
+) -> Arrays:
+    """Sample action = clip(mu + sigma N(0, 1), -1, 1), for x = [*mu, is_transition, learning scale].
 
-    regularizer = -regularization (mu - clip(mu, -1, 1))
+    sigma^2 = 1 / (1 + learning_steps / decay_steps), with sigma >= MIN_NOISE_SCALE
+    regularizer = -regularization (mu - clip(mu, -1, 1)), which keeps mu near the bounds
     """
-    sample = x + exploration * jax.random.normal(key, x.shape)
-    regularizer = regularization * (jnp.clip(x, -1, 1) - x)
-    return {"output": jnp.concatenate([jnp.clip(sample, -1, 1), sample, x, regularizer])}
+    mean, is_learning = x[:-2], x[-2] * x[-1] > 0
+    noise_scale = jnp.maximum(jax.lax.rsqrt(1 + learning_steps / decay_steps), MIN_NOISE_SCALE)
+    sample = mean + exploration * noise_scale * jax.random.normal(key, mean.shape)
+    regularizer = regularization * (jnp.clip(mean, -1, 1) - mean)
+    return {
+        "output": jnp.concatenate([jnp.clip(sample, -1, 1), sample, mean, regularizer]),
+        "learning_steps": learning_steps + is_learning,
+    }

@@ -1,6 +1,7 @@
 """Art-Critic's inputs: the observation itself, or the semantic pointer of a Nengo encoder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,9 +10,15 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.encoders import GridCellEncoder, SSPEncoder
-from nengo_rl.encoders.phases import compute_phases, compute_pointer
+from nengo_rl.encoders.phases import PhaseEncoder, compute_phases, compute_pointer
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, standardize
 from nengo_rl.envs.observations import ObservationAdapter
+
+# The baseline's codes do not depend on the spiking model's defaults. The grid code has 100 modules.
+ENCODERS: dict[str, Callable[..., PhaseEncoder]] = {
+    "ssp": SSPEncoder,
+    "grid": partial(GridCellEncoder, neuron_count=100, cells_per_module=1, input_fraction=1.0),
+}
 
 
 @jax.jit(static_argnames="size")
@@ -30,8 +37,11 @@ class FeatureEncoder:
         self.size = observations.size
         self._state: dict[str, Any] = {}
         if name != "raw":
-            encoder = (SSPEncoder if name == "ssp" else GridCellEncoder)(
+            ratio = max(observations.dimensions, 1) / 4
+            encoder = ENCODERS[name](
                 observations.dimensions,
+                length_scale=2.5 * min(ratio, ratio**0.5),
+                scale_range=5.0,
                 symbol_counts=observations.symbol_counts,
                 calibration_steps=DEFAULT_CALIBRATION_STEPS * is_calibrating,
                 seed=seed,

@@ -1,5 +1,6 @@
 """RL Baselines3 Zoo's tuned settings. Other environments get Stable-Baselines3's defaults, or those below."""
 
+import copy
 from typing import Any, NamedTuple
 
 
@@ -14,6 +15,17 @@ class PeerSettings(NamedTuple):
 
 # The loss has a term per pair of quantiles, so the default of 200 makes it 39 times as large.
 DEFAULT_SETTINGS = {"qr-dqn": PeerSettings({"policy_kwargs": {"n_quantiles": 32}})}
+
+
+def create_peer(algorithm: type, policy: str, env: Any, settings: PeerSettings, seed: int) -> Any:
+    """Return an instance of a Stable-Baselines3 or SBX class. `env` is an id or a factory."""
+    from stable_baselines3.common import env_util, vec_env
+
+    vector_env: Any = env_util.make_vec_env(env, settings.env_count, seed)
+    if settings.is_normalized:
+        vector_env = vec_env.VecNormalize(vector_env, gamma=settings.arguments["gamma"])
+    arguments = copy.deepcopy(settings.arguments)  # Stable-Baselines3 modifies policy_kwargs.
+    return algorithm(policy, vector_env, seed=seed, device="cpu", **arguments)
 
 
 def create_linear_schedule(initial_value: float) -> Any:
