@@ -51,6 +51,7 @@ class BatchSimulator:
         self.errors: dict[int, BaseException] = {}
         self.dt, self.n_steps = dt, 0
         self._constants: Any = None
+        self._loop: Any = None
         with ExitStack() as stack:
             for index, network in enumerate(networks):
                 model = Model(dt=dt, decoder_cache=NoDecoderCache())
@@ -105,7 +106,8 @@ class BatchSimulator:
             with jax.enable_x64(False), ExitStack() as stack:
                 for index, execution in enumerate(executions):
                     stack.enter_context(execution.host.serve_calls(start, self.errors.get(index)))
-                outputs = jax.block_until_ready(compile_loop(plan.program, device, inputs)(inputs))
+                self._loop = self._loop or compile_loop(plan.program, device, inputs)
+                outputs = jax.block_until_ready(self._loop(inputs))
             state, buffers = outputs.state, jax.device_get(outputs.probe_buffers)
             for index, simulator in enumerate(self.simulators):
                 self._call_member(

@@ -162,7 +162,7 @@ class Simulator(nengo.simulator.Simulator):
         return self._signals[base].copy() if self._is_sharing_signals else self.execution.read_signal(base)
 
     def write_signals(self, values: Mapping[Signal, ArrayLike]) -> None:
-        """Set state signals without synchronizing the others."""
+        """Set state signals or writable constants without synchronizing the others."""
         self.execution.write_signals(values)
         if self._is_sharing_signals:
             for base, value in values.items():

@@ -1,6 +1,7 @@
 """The episode loop of one environment, advanced one step at a time."""
 
 import math
+import operator
 from array import array
 from typing import Any
 
@@ -96,7 +97,7 @@ class EnvironmentDriver:
         if self.is_centered:
             if self.origin is None:
                 self.origin = [float(x) for x in vector[: self.observations.dimensions]]
-            vector[: len(self.origin)] = [x - origin for x, origin in zip(vector, self.origin, strict=False)]
+            vector[: len(self.origin)] = map(operator.sub, vector, self.origin)
         vector += reward, is_terminal, is_transition
         self.output = vector
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nengo_rl.pixels import PixelPipeline
 
 PROGRESS_INTERVAL = 0.2  # Seconds
+CHUNK_STATE_BYTES = 2**23
 MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
 MAX_EVALUATION_STEPS = 200_000
 
@@ -147,6 +148,8 @@ class Agent:
                 return self.history
             self._runner.compile()
             chunk_steps, progress_time, is_stopped = 16, 0.0, False
+            # Each chunk copies and checks the state, so a large state needs longer chunks.
+            chunk_seconds = PROGRESS_INTERVAL * max(1, sum(x.nbytes for x in self.state.values()) / CHUNK_STATE_BYTES)
             while self.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
                 start_time = time.perf_counter()
                 if on_progress and start_time - progress_time > PROGRESS_INTERVAL:
@@ -161,7 +164,7 @@ class Agent:
                 self.timing["loop_steps"] += step_count
                 if step_count == chunk_steps:
                     chunk_steps = max(
-                        1, min(4 * chunk_steps, int(chunk_steps * PROGRESS_INTERVAL / (end_time - start_time)))
+                        1, min(4 * chunk_steps, int(chunk_steps * chunk_seconds / (end_time - start_time)))
                     )
         return self.history
 

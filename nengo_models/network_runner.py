@@ -1,12 +1,11 @@
 """Episode-wise simulation of an AgentNetwork on any of the three simulators."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import gymnasium as gym
-import nengo
-from nengo.builder import Model
+from nengo.builder import Model, Signal
 from nengo.cache import NoDecoderCache
 from numpy.typing import NDArray
 
@@ -15,20 +14,33 @@ from nengo_rl.backends.reference import ReferenceSimulator
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.backends.simulator import Simulator
 from nengo_rl.config import RunConfig
-from nengo_rl.models import create_network
+from nengo_rl.models import AgentNetwork, create_network
 from nengo_rl.runner import Mode, Runner
 
 
-def create_simulator(network: nengo.Network, config: RunConfig) -> Any:
+def remove_plasticity(model: Model, learned_signals: Collection[Signal]) -> None:
+    """Remove the operators that only update state, some of it learned.
+
+    The weights then are constants, which the compiled simulator does not copy on each call.
+    """
+    model.operators[:] = [
+        op for op in model.operators if op.sets or op.incs or not any(s in learned_signals for s in op.updates)
+    ]
+
+
+def create_simulator(network: AgentNetwork, config: RunConfig, mode: Mode) -> Any:
     dt = config.time_step
     if config.backend == "nengo-dl":
         from nengo_rl.backends.dl import DLSimulator
 
         return DLSimulator(network, dt)
     model = Model(dt=dt, decoder_cache=NoDecoderCache())  # These networks solve no decoders.
+    model.build(network)
+    if mode != "train":
+        remove_plasticity(model, frozenset(network.get_state_signals(model).values()))
     if config.backend == "nengo":
-        return ReferenceSimulator(network, model=model, progress_bar=False, optimize=False)
-    return Simulator(network, model=model, progress_bar=False, device=config.device)
+        return ReferenceSimulator(None, model=model, seed=network.seed, progress_bar=False, optimize=False)
+    return Simulator(None, seed=network.seed, model=model, progress_bar=False, device=config.device)
 
 
 class NetworkRunner(Runner):
@@ -40,13 +52,14 @@ class NetworkRunner(Runner):
 
     def __init__(self, env: gym.Env, config: RunConfig, mode: Mode) -> None:
         self.network = network = create_network(env, config, mode, is_episodic=True)
-        self.simulator = create_simulator(network, config)
+        self.simulator = create_simulator(network, config, mode)
         weakref.finalize(self, self.simulator.close)
         self.driver = network.environment.driver
         self.driver.is_episodic = True
         model = self.simulator.model
         self._period = get_step_period(config.step_duration, model.dt)
-        self._state_signals = network.get_state_signals(model)
+        used_signals = {signal.base for op in model.operators for signal in op.all_signals}
+        self._state_signals = {name: s for name, s in network.get_state_signals(model).items() if s in used_signals}
         self._episode_signal = model.sig[network.environment.node.output].get("episode")
         self._kept_signals = frozenset(self._state_signals.values())
         kernels = [op for op in model.operators if isinstance(op, SimKernel)]

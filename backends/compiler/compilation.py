@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import jax
+import numpy as np
 
 from nengo_rl.backends.compiler.cache import use_persistent_cache
 from nengo_rl.backends.compiler.loop import LoopInput, LoopOutput, create_loop
@@ -29,16 +30,22 @@ def get_device(name: str) -> Any:
 
 
 @lru_cache(maxsize=32)
-def _compile_loop(program: Program, device: Any, structure: Any, types: tuple[Any, ...]) -> Any:
-    sharding = jax.sharding.make_single_device_sharding(device)
-    inputs = structure.unflatten([jax.ShapeDtypeStruct(*type_, sharding=sharding) for type_ in types])
-    is_single_cpu = device.platform == "cpu" and not inputs.token.shape
-    lowered = jax.jit(create_loop(program, is_single_cpu)).lower(inputs)
-    with use_persistent_cache():
-        return lowered.compile(CPU_OPTIONS if device.platform == "cpu" else None)
+def _create_jitted_loop(program: Program, device: Any, batch_shape: tuple[int, ...]) -> Any:
+    is_cpu = device.platform == "cpu"
+    return jax.jit(
+        create_loop(program, is_cpu and not batch_shape),
+        in_shardings=jax.sharding.make_single_device_sharding(device),
+        compiler_options=CPU_OPTIONS if is_cpu else None,
+    )
 
 
 def compile_loop(program: Program, device: Any, inputs: LoopInput) -> Callable[[LoopInput], LoopOutput]:
-    """Return the executable of `program` for arguments with the shapes and dtypes of `inputs`."""
-    leaves, structure = jax.tree.flatten(inputs)
-    return _compile_loop(program, device, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+    """Return the loop of `program`, compiled for arguments with the shapes and dtypes of `inputs`.
+
+    It is a jitted function, because JAX dispatches an ahead-of-time executable that has host
+    callbacks in Python, which takes about a millisecond per call.
+    """
+    loop = _create_jitted_loop(program, device, inputs.token.shape)
+    with use_persistent_cache():
+        loop(inputs._replace(step_limit=np.int32(0)))
+    return loop

@@ -49,23 +49,34 @@ class Execution:
             self._values[base] = self.read_signal(base)
 
     def read_signal(self, base: Signal) -> NDArray:
-        """Return the value of a state signal. Later steps do not modify the returned array."""
+        """Return the value of a state signal or a constant. Later steps do not modify the returned array."""
+        if base not in self._locations:
+            return self._values[base].copy()
         bank_index, index = self._locations[base]
         return np.asarray(self.state[bank_index]).reshape(-1)[index].reshape(base.shape)
 
     def write_signals(self, values: Mapping[Signal, ArrayLike]) -> None:
         for base, value in values.items():
+            if base not in self._locations:
+                self._write_constant(base, value)
+                continue
             bank_index, index = self._locations[base]
             array = np.array(self.state[bank_index])
             array.reshape(-1)[index] = np.ravel(value)
             self.state[bank_index] = array
+
+    def _write_constant(self, base: Signal, value: ArrayLike) -> None:
+        self._values[base] = value
+        for index, bank in enumerate(self.plan.layout.constants):
+            if any(run.source is base for run in bank.runs):
+                self.constants[index], self._is_on_device = bank.pack(self._values), False
 
     def reset_signals(self, kept: Collection[Signal]) -> None:
         """Restore the initial value of every state signal that is not in `kept`."""
         if not self._initial_state:
             self._initial_state = jax.device_put([bank.pack({}) for bank in self._banks], self.device)
         state, merged_values = list(self._initial_state), {}
-        for base in kept:
+        for base in self._locations.keys() & kept:
             bank_index, _ = self._locations[base]
             if len(self._banks[bank_index].runs) == 1:
                 state[bank_index] = self.state[bank_index]

@@ -44,7 +44,7 @@ def run_host_instruction(instruction: HostInstruction, is_single_cpu: bool, argu
     result_type = jax.ShapeDtypeStruct(result_shape, argument.dtype)
 
     def call_with_buffers(context: Any, result: Any, argument: Any) -> None:
-        call_host(group_index, np.asarray(argument), np.asarray(result))
+        call_host(group_index, argument.__array__(), result.__array__())
 
     def call_with_copies(argument: Any) -> NDArray:
         argument = np.asarray(argument)
@@ -53,9 +53,10 @@ def run_host_instruction(instruction: HostInstruction, is_single_cpu: bool, argu
             call_host(group_index, argument[index], result[index])
         return result
 
+    # The dependence on the token keeps the call in the loop and in order. Declaring a side effect
+    # instead would disable JAX's fast dispatch.
     if is_single_cpu:
-        return buffer_callback(call_with_buffers, result_type, has_side_effect=True)(argument)
-    # The dependence on the token keeps this call in the loop and in order.
+        return buffer_callback(call_with_buffers, result_type)(argument)
     return jax.pure_callback(call_with_copies, result_type, argument, vmap_method="broadcast_all")
 
 
