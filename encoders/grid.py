@@ -16,6 +16,7 @@ from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.encoders.base import MAX_NEURON_COUNT, EncoderOptions, check_limit
 from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
 
+DEFAULT_INPUT_FRACTION = 0.125
 DRIVE_SAMPLE_COUNT = 50_000
 MAX_MODULE_DIMENSIONS = 4
 POINTER_SIZE_MULTIPLE = 16  # The default subdimensions of a nengo-spa State.
@@ -55,7 +56,7 @@ def sample_grid_frequencies(
     dimensions: int,
     length_scale: float | None,
     scale_range: float,
-    input_fraction: float = 1.0,
+    input_fraction: float,
 ) -> NDArray:
     """Return A, (waves, dimensions): simplex vertices, ordered by vertex and then by module."""
     rank, scales = get_module_rank(dimensions), sample_scales(rng, module_count, dimensions, length_scale, scale_range)
@@ -104,7 +105,7 @@ class GridCellEncoder(PhaseEncoder):
         dimensions: int,
         *,
         cells_per_module: int = 24,
-        input_fraction: float = 0.125,
+        input_fraction: float = DEFAULT_INPUT_FRACTION,
         length_scale: float | None = None,
         scale_range: float = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
@@ -118,7 +119,9 @@ class GridCellEncoder(PhaseEncoder):
         wave_count = module_count * (rank + 1)
         self.check_wave_count(wave_count)
 
-        frequencies = sample_grid_frequencies(self.rng, module_count, dimensions, length_scale, scale_range, input_fraction)
+        frequencies = sample_grid_frequencies(
+            self.rng, module_count, dimensions, length_scale, scale_range, input_fraction
+        )
         symbol_phases = balance_phases(self.sample_symbol_phases(module_count, rank + 1))
         self.add_waves(
             frequencies,

@@ -187,7 +187,10 @@ class ActorCriticConfig(EncodingConfig):
         "ExactLIF", "ExactLIF, LIF, LIFRate, RectifiedLinear or SpikingRectifiedLinear."
     )
     neuron_count: int | None = declare_setting(
-        None, "Neurons in the encoder; by default 2,000 to 8,000, from the observation space. Not for one-hot.", ge=1, le=1_000_000
+        None,
+        "Neurons in the encoder; by default 2,000 to 8,000, from the observation space. Not for one-hot.",
+        ge=1,
+        le=1_000_000,
     )
     sparsity: float | None = declare_setting(
         None,
@@ -203,7 +206,9 @@ class ActorCriticConfig(EncodingConfig):
     )
     scale_range: float = declare_setting(5.5, "Factor by which a frequency scale can differ from the median.", ge=1)
     cells_per_module: int = declare_setting(24, "Grid cells that share one scale and orientation.", ge=1)
-    input_fraction: float = declare_setting(0.125, "Fraction of the continuous variables that a grid module reads, but at least four.", ge=0, le=1)
+    input_fraction: float = declare_setting(
+        0.125, "Fraction of the continuous variables that a grid module reads, but at least four.", ge=0, le=1
+    )
     pointer_size: int = declare_setting(512, "Dimensionality of the ssp encoder's semantic pointer.", ge=3)
     bin_count: int = declare_setting(6, "Bins per continuous variable of the one-hot encoder.", ge=1)
     observation_scale: list[Annotated[float, Field(gt=0)]] | None = declare_setting(
@@ -223,7 +228,9 @@ class ActorCriticConfig(EncodingConfig):
     )
     entropy_weight: float = declare_setting(0.015, "Weight of a discrete policy's entropy bonus. Trace rule.", ge=0)
     bound_weight: float = declare_setting(0.1, "Weight of the penalty on a Gaussian mean outside the bounds.", ge=0)
-    noise_decay_steps: float = declare_setting(10_000.0, "Learning steps after which a Gaussian policy's variance has halved.", ge=1)
+    noise_decay_steps: float = declare_setting(
+        10_000.0, "Learning steps after which a Gaussian policy's variance has halved.", ge=1
+    )
 
     @property
     def time_step(self) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.dl_compat import import_tensorflow
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.benchmarks.baselines.features import FeatureEncoder
+from nengo_rl.benchmarks.baselines.features import FeatureEncoder, get_code_options
 from nengo_rl.benchmarks.baselines.python_runner import PythonRunner
 from nengo_rl.config import ArtCriticConfig
 from nengo_rl.encoders.images import GridCellLayer, SSPLayer
@@ -44,11 +44,9 @@ def create_image_network(image_shape: tuple[int, ...], output_size: int, config:
         ]
     stack.append(layers.Flatten())
     if config.image_encoder == "ssp-layer":
-        stack.append(
-            (SSPLayer if config.encoder == "ssp" else GridCellLayer)(
-                config.layer_pointer_size, seed=derive_seed(config.seed, "encoder")
-            )
-        )
+        layer_type = SSPLayer if config.encoder == "ssp" else GridCellLayer
+        options = get_code_options(config.encoder, tf.keras.Sequential(stack).output_shape[-1])
+        stack.append(layer_type(config.layer_pointer_size, seed=derive_seed(config.seed, "encoder"), **options))
     stack.append(layers.Dense(512, "relu", kernel_initializer=create_initializer(seed, "hidden")))
     return tf.keras.Sequential(
         [*stack, layers.Dense(output_size, kernel_initializer=create_initializer(seed, "output"))]

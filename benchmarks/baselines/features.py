@@ -14,11 +14,18 @@ from nengo_rl.encoders.phases import PhaseEncoder, compute_phases, compute_point
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, standardize
 from nengo_rl.envs.observations import ObservationAdapter
 
-# The baseline's codes do not depend on the spiking model's defaults. The grid code has 100 modules.
+# The grid code has 100 modules.
 ENCODERS: dict[str, Callable[..., PhaseEncoder]] = {
     "ssp": SSPEncoder,
-    "grid": partial(GridCellEncoder, neuron_count=100, cells_per_module=1, input_fraction=1.0),
+    "grid": partial(GridCellEncoder, neuron_count=100, cells_per_module=1),
 }
+
+
+def get_code_options(name: str, dimensions: int) -> dict[str, Any]:
+    """Return the baseline's code parameters, which do not follow the spiking model's defaults."""
+    ratio = max(dimensions, 1) / 4
+    options = {"length_scale": 2.5 * min(ratio, ratio**0.5), "scale_range": 5.0}
+    return options | ({"input_fraction": 1.0} if name == "grid" else {})
 
 
 @jax.jit(static_argnames="size")
@@ -37,14 +44,12 @@ class FeatureEncoder:
         self.size = observations.size
         self._state: dict[str, Any] = {}
         if name != "raw":
-            ratio = max(observations.dimensions, 1) / 4
             encoder = ENCODERS[name](
                 observations.dimensions,
-                length_scale=2.5 * min(ratio, ratio**0.5),
-                scale_range=5.0,
                 symbol_counts=observations.symbol_counts,
                 calibration_steps=DEFAULT_CALIBRATION_STEPS * is_calibrating,
                 seed=seed,
+                **get_code_options(name, observations.dimensions),
             )
             self.size = encoder.pointer.size_out
             self._state, self._constants = jax.device_put(

@@ -3,6 +3,8 @@
 import copy
 from typing import Any, NamedTuple
 
+CPU_TIMEOUT = 600.0  # Seconds per trial of the comparison.
+
 
 class PeerSettings(NamedTuple):
     """`schedule_steps` is the Zoo's budget, over which the learning and exploration rates decay."""

@@ -19,10 +19,9 @@ from typing import Any
 
 import gymnasium as gym
 import torch
-from peer_settings import TUNED_SETTINGS, create_peer
+from peer_settings import CPU_TIMEOUT, TUNED_SETTINGS, create_peer
 
 WINDOW_SIZE = 20
-CPU_TIMEOUT = 600.0
 
 
 def run_trial(

@@ -1,6 +1,5 @@
 """Stable-Baselines3 agents, with the part of the Agent interface that a run directory needs."""
 
-import copy
 import time
 from collections.abc import Callable
 from os import PathLike
@@ -11,7 +10,7 @@ import gymnasium as gym
 from nengo_rl.agent import PROGRESS_INTERVAL, get_reward_threshold
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings
+from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings, create_peer
 from nengo_rl.benchmarks.baselines.python_runner import get_pong_metrics
 from nengo_rl.checkpoint import Checkpoint, Snapshot, write_checkpoint
 from nengo_rl.config import PeerConfig, RunConfig
@@ -33,19 +32,12 @@ class PeerAgent:
         import sb3_contrib
         import stable_baselines3 as sb3
         import torch
-        from stable_baselines3.common import env_util, vec_env
 
         torch.set_num_threads(1)
         self.config, self.history = config, History()
         self.solved_at_step: int | None = None
         default_settings = DEFAULT_SETTINGS.get(config.model, PeerSettings({}))
         self._settings = settings = TUNED_SETTINGS.get((config.model, config.env_id or ""), default_settings)
-        seed = derive_seed(config.seed)
-        self._env: Any = env_util.make_vec_env(self._create_environment, settings.env_count, seed)
-        self._start_time = time.process_time()
-        self.reward_threshold = get_reward_threshold(config, self._env.envs[0])
-        if settings.is_normalized:
-            self._env = vec_env.VecNormalize(self._env, gamma=settings.arguments["gamma"])
         algorithms = {
             "ppo": sb3.PPO,
             "dqn": sb3.DQN,
@@ -53,8 +45,10 @@ class PeerAgent:
             "recurrent-ppo": sb3_contrib.RecurrentPPO,
         }
         policy = "MlpLstmPolicy" if config.model == "recurrent-ppo" else "MlpPolicy"
-        arguments = copy.deepcopy(settings.arguments)  # Stable-Baselines3 modifies policy_kwargs.
-        self._model = algorithms[config.model](policy, self._env, seed=seed, device="cpu", **arguments)
+        seed = derive_seed(config.seed)
+        self._model = create_peer(algorithms[config.model], policy, self._create_environment, settings, seed)
+        self._env, self._start_time = self._model.env, time.process_time()
+        self.reward_threshold = get_reward_threshold(config, self._env.envs[0])
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
 
     def _create_environment(self) -> gym.Env:

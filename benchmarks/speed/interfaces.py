@@ -50,7 +50,9 @@ def measure_python(settings: dict[str, Any], step_count: int, directory: Path) -
                 "`Agent.train`, steps/s": measure_rate(agent.train, step_count),
                 "Wired by hand, steps/s": measure_rate(simulator.run_steps, step_count),
                 "`evaluate`, steps/s": measure_evaluation(agent),
-                "`predict`, calls/s": measure_rate(lambda count: [agent.predict(observation) for _ in range(count)], 100),
+                "`predict`, calls/s": measure_rate(
+                    lambda count: [agent.predict(observation) for _ in range(count)], 100
+                ),
                 "`save`, ms": 1000 * measure_seconds(agent.save, directory / "agent.npz"),
                 "`load`, ms": 1000 * measure_seconds(nengo_rl.Agent.load, directory / "agent.npz"),
             }

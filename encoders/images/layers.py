@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.backends.dl_compat import import_tensorflow
-from nengo_rl.encoders.grid import get_module_rank, sample_grid_frequencies
+from nengo_rl.encoders.grid import DEFAULT_INPUT_FRACTION, get_module_rank, sample_grid_frequencies
 from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE
 from nengo_rl.encoders.ssp import sample_ssp_frequencies
 
@@ -72,6 +72,17 @@ class SSPLayer(PointerLayer):
 class GridCellLayer(PointerLayer):
     """The pointer of `GridCellEncoder`, with as many modules as fit in `pointer_size`."""
 
+    def __init__(
+        self, pointer_size: int = 512, *, input_fraction: float = DEFAULT_INPUT_FRACTION, **kwargs: Any
+    ) -> None:
+        super().__init__(pointer_size, **kwargs)
+        self.input_fraction = input_fraction
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"input_fraction": self.input_fraction}
+
     def sample_frequencies(self, rng: np.random.RandomState, dimensions: int) -> NDArray:
         module_count = (self.pointer_size - 1) // 2 // (get_module_rank(dimensions) + 1)
-        return sample_grid_frequencies(rng, module_count, dimensions, self.length_scale, self.scale_range)
+        return sample_grid_frequencies(
+            rng, module_count, dimensions, self.length_scale, self.scale_range, self.input_fraction
+        )

@@ -15,7 +15,7 @@ def create_pair(name):
 
     if name == "ssp":
         return SSPLayer(64, length_scale=10, seed=3), SSPEncoder(6, pointer_size=64, length_scale=10, seed=3)
-    return GridCellLayer(64, length_scale=20, seed=3), GridCellEncoder(6, neuron_count=240, length_scale=20, seed=3)
+    return GridCellLayer(64, length_scale=20, seed=3), GridCellEncoder(6, neuron_count=144, length_scale=20, seed=3)
 
 
 @pytest.mark.parametrize("name", ["ssp", "grid"])

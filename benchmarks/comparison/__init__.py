@@ -1,0 +1,1 @@
+"""The default agent against tuned PPO and DQN: `python -m nengo_rl.benchmarks.comparison`."""
