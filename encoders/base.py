@@ -11,16 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends import ExactLIF, KernelProcess
 from nengo_rl.backends.kernel import MAX_SEED
+from nengo_rl.backends.limits import MAX_MATRIX_SIZE, MAX_NEURON_COUNT, check_limit
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, create_scaler
-
-MAX_NEURON_COUNT = 1_000_000
-MAX_MATRIX_SIZE = 50_000_000  # Elements in any one matrix of an encoder.
-
-
-def check_limit(name: str, value: float, limit: float, low: float = 1) -> None:
-    if not low <= value <= limit:
-        raise ValueError(f"{name} must be between {low:,} and the limit of {limit:,}, got {value:,}")
 
 
 def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> NDArray:

@@ -9,7 +9,8 @@ from jax import Array
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
-from nengo_rl.encoders.base import MAX_NEURON_COUNT, Encoder, EncoderOptions, check_limit
+from nengo_rl.backends.limits import MAX_NEURON_COUNT, check_limit
+from nengo_rl.encoders.base import Encoder, EncoderOptions
 
 RAW_RADIUS = 2.0  # Standard deviations
 BINNED_RANGE = 2.5  # Standard deviations on each side of the mean

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
-from nengo_rl.encoders.base import MAX_NEURON_COUNT, EncoderOptions, check_limit
+from nengo_rl.backends.limits import MAX_NEURON_COUNT, check_limit
+from nengo_rl.encoders.base import EncoderOptions
 from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
 
 DEFAULT_INPUT_FRACTION = 0.125

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
-from nengo_rl.encoders.base import MAX_MATRIX_SIZE, Encoder, check_limit
+from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
+from nengo_rl.encoders.base import Encoder
 
 DEFAULT_SCALE_RANGE = 5.5
 MAX_BOUND_SYMBOLS = 4

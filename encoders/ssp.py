@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
-from nengo_rl.encoders.base import MAX_MATRIX_SIZE, EncoderOptions, check_limit
+from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
+from nengo_rl.encoders.base import EncoderOptions
 from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
 
 

@@ -97,7 +97,7 @@ class EnvironmentDriver:
         if self.is_centered:
             if self.origin is None:
                 self.origin = [float(x) for x in vector[: self.observations.dimensions]]
-            vector[: len(self.origin)] = map(operator.sub, vector, self.origin)
+            vector[: len(self.origin)] = map(operator.sub, vector, self.origin, strict=False)
         vector += reward, is_terminal, is_transition
         self.output = vector
 

@@ -11,8 +11,8 @@ from nengo.builder import Model, Signal
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.seeds import resolve_seed
-from nengo_rl.encoders.base import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
 from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic

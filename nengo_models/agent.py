@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.checkpoint import Checkpoint, Snapshot, read_checkpoint, write_checkpoint
+from nengo_rl.checkpoint import Checkpoint, Snapshot, check_compatibility, read_checkpoint, write_checkpoint
 from nengo_rl.config import EncodingConfig, RunConfig
 from nengo_rl.config_files import ConfigSource, create_config
 from nengo_rl.envs.factory import EnvironmentSource, create_environment, find_registration
 from nengo_rl.history import Episode, History
-from nengo_rl.runner import Mode, Runner, create_runner
+from nengo_rl.inference import InferenceRunners, run_episodes
+from nengo_rl.runner import create_runner
 
 if TYPE_CHECKING:
     from nengo_rl.pixels import PixelPipeline
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 PROGRESS_INTERVAL = 0.2  # Seconds
 CHUNK_STATE_BYTES = 2**23
 MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
-MAX_EVALUATION_STEPS = 200_000
 
 
 class DivergenceError(ArithmeticError):
@@ -89,12 +89,15 @@ class Agent:
         self.reward_threshold = get_reward_threshold(self.config, self.env)
         self.history = History()
         self.solved_at_step: int | None = None
-        self._runner = create_runner(self.env, self.config, "train")
+        self._create_runners()
         self._latest = self._boundary = Snapshot(self._runner.get_state(), 0)
         self._needs_rewind = False
-        self._inference: dict[tuple[Mode, bool], tuple[Runner, Snapshot | None]] = {}
         self._prediction_indices = itertools.count()
         self.timing = {"cpu_seconds": time.process_time() - start_time, "loop_seconds": 0.0, "loop_steps": 0.0}
+
+    def _create_runners(self) -> None:
+        self._runner = create_runner(self.env, self.config, "train")
+        self._inference = InferenceRunners(self.env, self.config, self._runner.driver)
 
     @property
     def network(self) -> Any:
@@ -108,6 +111,7 @@ class Agent:
 
     @property
     def step_count(self) -> int:
+        """The number of environment steps of training so far."""
         return self._latest.step_count
 
     @property
@@ -191,7 +195,7 @@ class Agent:
             self.activity = None
         self._close_runners()
         self.env = self._pixels.wrap_environment(self._base_env)
-        self._runner, self._inference = create_runner(self.env, self.config, "train"), {}
+        self._create_runners()
         return True
 
     def _run_chunk(self, last_step: int, max_steps: int, should_stop: Callable[[], Any]) -> int:
@@ -236,19 +240,6 @@ class Agent:
         is_stopped = callback is not None and callback(self.history[-1])
         return bool(is_stopped or (self.config.stop_when_solved and self.solved_at_step == self.step_count))
 
-    def _get_inference_runner(self, deterministic: bool, is_compiled: bool = False) -> Runner:
-        """Return a runner with the current weights and no plasticity."""
-        mode: Mode = "deterministic" if deterministic else "sample"
-        runner, snapshot = self._inference.get((mode, is_compiled), (None, None))
-        runner = runner or create_runner(
-            self.env, self.config.model_copy(update={"compile_environment": is_compiled}), mode
-        )
-        if snapshot is not self._latest:
-            runner.set_state(self.state)
-        self._inference[mode, is_compiled] = runner, self._latest
-        runner.driver.origin, runner.driver.is_centered = self._runner.driver.origin, self._runner.driver.is_centered
-        return runner
-
     def run_evaluation(
         self,
         episode_count: int = 20,
@@ -260,29 +251,18 @@ class Agent:
         """Like `evaluate`, but return the lengths and the model's metrics too."""
         if episode_count < 1:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
-        runner, history = (
-            self._get_inference_runner(deterministic, self.config.compile_environment and env is None),
-            History(),
+        runner = self._inference.get_runner(
+            self._latest, deterministic, self.config.compile_environment and env is None
         )
-        driver = runner.driver
-        driver.env = self.create_environment() if env is None else env
-        driver.seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
-        is_shared = driver.env.unwrapped is self.env.unwrapped
+        evaluation_env = self.create_environment() if env is None else env
+        is_shared = evaluation_env.unwrapped is self.env.unwrapped
         self._needs_rewind |= is_shared and not self._runner.driver.needs_reset
-        start_time = time.process_time()
+        seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
         try:
-            for index in range(episode_count):
-                driver.restart(index, driver.step_count if index else 0)
-                with defer_signals(signal.SIGINT) as received:
-                    runner.run_episode(MAX_EVALUATION_STEPS, received.__len__)
-                seconds = time.process_time() - start_time
-                history.append(
-                    driver.step_count, driver.episode_return, driver.episode_length, seconds, runner.compute_metrics()
-                )
+            return run_episodes(runner, evaluation_env, seed, episode_count)
         finally:
             if env is None and not is_shared:
-                driver.env.close()
-        return history
+                evaluation_env.close()
 
     def evaluate(self, episode_count: int = 20, *, deterministic: bool = False, seed: int | None = None) -> NDArray:
         """Return the return of each of `episode_count` episodes without learning.
@@ -298,7 +278,7 @@ class Agent:
     def predict(self, observation: Any, *, deterministic: bool = False) -> Any:
         """Return an action for `observation`: sampled, or the most probable if `deterministic`."""
         seed = 0 if deterministic else derive_seed(self.config.seed, "prediction", next(self._prediction_indices))
-        return self._get_inference_runner(deterministic).compute_action(observation, seed)
+        return self._inference.get_runner(self._latest, deterministic).compute_action(observation, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint atomically."""
@@ -326,19 +306,7 @@ class Agent:
         checkpoint = read_checkpoint(path)
         config = checkpoint.config | {"backend": "jax", "device": "cpu"}
         agent = cls(env, config=config, regressor_arrays=checkpoint.regressor, **settings)
-        if checkpoint.spaces != (spaces := agent._runner.driver.describe_spaces()):
-            raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
-        for name, value in agent.state.items():
-            shape = getattr(checkpoint.latest.state.get(name), "shape", None)
-            if shape != value.shape:
-                raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
-        stored = create_config(config)
-        for name in (*stored.encoding_settings, "model", "seed", "observation"):
-            if getattr(agent.config, name, None) != getattr(stored, name):
-                raise ValueError(
-                    f"{path} was trained with {name}={getattr(stored, name)!r}; "
-                    f"its weights do not apply to {name}={settings.get(name)!r}"
-                )
+        check_compatibility(checkpoint, path, agent.config, agent._runner.driver.describe_spaces(), agent.state)
         agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
         agent._runner.driver.origin = checkpoint.observation_origin
         agent.history, agent.timing = History(checkpoint.history), checkpoint.timing
@@ -352,8 +320,8 @@ class Agent:
         self.env.close()
 
     def _close_runners(self) -> None:
-        for runner in (self._runner, *(runner for runner, _ in self._inference.values())):
-            runner.close()
+        self._runner.close()
+        self._inference.close()
 
     def __enter__(self) -> Self:
         return self

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nengo_rl.config import RunConfig
+from nengo_rl.config_files import create_config
 from nengo_rl.files import open_atomic
 
 FORMAT_VERSION = 2
@@ -90,3 +92,22 @@ def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
         metadata["timing"],
         get_group("regressor"),
     )
+
+
+def check_compatibility(
+    checkpoint: Checkpoint, path: str | PathLike[str], config: RunConfig, spaces: str, state: Mapping[str, NDArray]
+) -> None:
+    """Raise a ValueError unless the weights of `checkpoint` apply to a model with these properties."""
+    if checkpoint.spaces != spaces:
+        raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
+    for name, value in state.items():
+        shape = getattr(checkpoint.latest.state.get(name), "shape", None)
+        if shape != value.shape:
+            raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
+    stored = create_config(checkpoint.config)
+    for name in (*stored.encoding_settings, "model", "seed", "observation"):
+        if (setting := getattr(config, name, None)) != getattr(stored, name):
+            raise ValueError(
+                f"{path} was trained with {name}={getattr(stored, name)!r}; "
+                f"its weights do not apply to {name}={setting!r}"
+            )

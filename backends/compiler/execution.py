@@ -107,10 +107,8 @@ class Execution:
         with jax.enable_x64(self.plan.program.dtype == "float64"):
             if not self._is_on_device:
                 self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True
-            tables, sample_rows = (
-                self.create_tables(completed_steps, step_limit),
-                self.create_sample_rows(completed_steps),
-            )
+            tables = self.create_tables(completed_steps, step_limit)
+            sample_rows = self.create_sample_rows(completed_steps)
             inputs = LoopInput(self.state, self.constants, tables, self._token, sample_rows, np.int32(step_limit))
             self._loop = self._loop or compile_loop(self.plan.program, self.device, inputs)
             with self.host.serve_calls(completed_steps):

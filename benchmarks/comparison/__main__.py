@@ -38,9 +38,8 @@ def measure_peer(env_id: str, model: str, best: Sequence[float], directory: Path
         if all(median.is_exact or median.value >= bound for median, bound in zip(medians, best, strict=True)):
             break
     solved_count = sum(trial["outcome"] == "solved" for trial in trials)
-    print(
-        f"| {env_id} | {model} | {solved_count} of {len(trials)} | {medians[0].format(1000)} | {medians[1].format()} | |"
-    )
+    cells = medians[0].format(1000), medians[1].format(), ""
+    print(f"| {env_id} | {model} | {solved_count} of {len(trials)} |", " | ".join(cells), "|")
     return medians
 
 

@@ -30,12 +30,8 @@ class PointerLayer(tf.keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.pointer_size, self.length_scale, self.scale_range, self.seed = (
-            pointer_size,
-            length_scale,
-            scale_range,
-            seed,
-        )
+        self.pointer_size, self.seed = pointer_size, seed
+        self.length_scale, self.scale_range = length_scale, scale_range
 
     def sample_frequencies(self, rng: np.random.RandomState, dimensions: int) -> NDArray:
         raise NotImplementedError

@@ -72,12 +72,8 @@ class StateRegressor:
     def __init__(
         self, variant: str, frame_shape: tuple[int, ...], action_size: int, state_size: int, seed: int = 0
     ) -> None:
-        self.variant, self.frame_shape, self.action_size, self.state_size = (
-            variant,
-            tuple(frame_shape),
-            action_size,
-            state_size,
-        )
+        self.variant, self.frame_shape = variant, tuple(frame_shape)
+        self.action_size, self.state_size = action_size, state_size
         self.background, self.seed = 0.0, seed
         self.report: dict[str, Any] = {}
         frame_count, *size = frame_shape

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.limits import check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
-from nengo_rl.encoders.base import check_limit
 from nengo_rl.learning_rules.successor import SuccessorRule
 from nengo_rl.stqn.populations import THETA_PERIOD, connect_unfiltered, create_population
 

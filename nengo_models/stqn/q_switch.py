@@ -8,10 +8,10 @@ from jax import Array
 
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
+from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
-from nengo_rl.encoders.base import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.learning_rules.replay import HEADER_SIZE, ReplayRule, compute_logits
 from nengo_rl.stqn.populations import PFC_PHASE, THETA_PERIOD, connect_unfiltered, create_population
 

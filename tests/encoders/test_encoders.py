@@ -80,10 +80,20 @@ def test_grid_cell_field_has_sixfold_symmetry():
 
 @given(dimensions=st.integers(1, 12), seed=st.integers(0, 100))
 def test_each_grid_module_is_a_regular_simplex(dimensions, seed):
-    encoder, rank = GridCellEncoder(dimensions, neuron_count=80, seed=seed), min(dimensions, 4)
+    encoder, rank = GridCellEncoder(dimensions, neuron_count=48, seed=seed), min(dimensions, 4)
     for vertices in encoder.frequencies.reshape(rank + 1, 2, dimensions).swapaxes(0, 1):
         gram = vertices @ vertices.T
         np.testing.assert_allclose(gram / gram[0, 0], (1 + 1 / rank) * np.eye(rank + 1) - 1 / rank, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "options", "expected"), [(3, {}, 3), (24, {}, 4), (400, {}, 50), (8, {"input_fraction": 1}, 8)]
+)
+def test_modules_read_a_fraction_of_the_variables_and_cover_all(dimensions, options, expected):
+    frequencies = GridCellEncoder(dimensions, seed=0, **options).frequencies
+    is_read = frequencies.reshape(min(dimensions, 4) + 1, -1, dimensions).any(axis=0)
+    assert set(is_read.sum(axis=1)) == {expected}
+    assert is_read.sum(axis=0).min() >= 10
 
 
 def test_steady_rates_predict_the_simulated_spikes():

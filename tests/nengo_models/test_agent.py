@@ -36,6 +36,32 @@ def test_gaussian_policy_learns_pendulum():
     assert Agent("Pendulum-v1").train(25_000).mean_return > -400
 
 
+@pytest.mark.parametrize(("step_count", "expected"), [(800, 1 / 3), (5000, 0.2)])
+def test_gaussian_noise_decays_with_learning_only_and_is_saved(tmp_path, step_count, expected):
+    def create_environment():
+        return SamplingEnv(action_space=gym.spaces.Box(-1, 1, (50,)))
+
+    agent = Agent(create_environment, neuron_count=48, actor_rate=0, noise_decay_steps=100)
+    agent.train(step_count)
+    agent.save(tmp_path / "agent.npz")
+    loaded = Agent.load(tmp_path / "agent.npz", create_environment)
+    assert np.std([loaded.predict(0) for _ in range(200)]) == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_default_finds_the_goal_of_cliff_walking(seed):
+    assert Agent("CliffWalking-v1", seed=seed).train(8000).mean_return > -25
+
+
+@pytest.mark.parametrize("backend", ["jax", "nengo"])
+def test_prediction_follows_further_training(backend):
+    agent = Agent("CartPole-v1", backend=backend, neuron_count=480)
+    observations = [[0, 0, angle, 10 * angle] for angle in (-0.05, 0.05)]
+    assert [agent.predict(observation, deterministic=True) for observation in observations] == [0, 0]
+    agent.train(2000)
+    assert [agent.predict(observation, deterministic=True) for observation in observations] == [0, 1]
+
+
 def test_prediction_samples_unless_deterministic():
     agent = Agent("CartPole-v1")
     assert {agent.predict(np.zeros(4)) for _ in range(30)} == {0, 1}

@@ -1,8 +1,12 @@
+import inspect
+
 import pytest
 
+import nengo_rl
 from nengo_rl import ActorCriticConfig
 from nengo_rl.config import CONFIG_TYPES
 from nengo_rl.config_files import create_config, format_config
+from nengo_rl.encoders import Encoder
 
 from helpers import ROOT
 
@@ -57,3 +61,11 @@ def test_written_file_repeats_the_configuration_and_each_key_is_documented(tmp_p
     assert create_config(tmp_path / "config.toml").model_dump() == config.model_dump()
     manual = (ROOT / "docs/configuration.md").read_text()
     assert [name for name in type(config).model_fields if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("name", ["Encoder", "GridCellEncoder", "SSPEncoder", "ActorCritic", "TraceActorCritic"])
+def test_networks_have_the_defaults_of_the_configuration(name):
+    parameters = inspect.signature(getattr(nengo_rl, name, Encoder)).parameters
+    shared = (parameters.keys() & ActorCriticConfig.model_fields.keys()) - {"seed", "rule", "neuron_type"}
+    assert len(shared) >= 3
+    assert {key: parameters[key].default for key in shared} == ActorCriticConfig().select(*shared)

@@ -137,10 +137,10 @@ def test_default_learns_to_win_and_evaluation_is_not_plastic():
     agent = nengo_rl.Agent("nengo_rl/PongLowEasy-v0", model="stqn")
     agent.train(100_000)
     assert agent.evaluate(2).mean() > 8
-    np.testing.assert_array_equal(
-        agent._get_inference_runner(False).get_state()["successors"], agent.state["successors"]
-    )
-    np.testing.assert_array_equal(agent._get_inference_runner(False).get_state()["weights"], agent.state["weights"])
+    runner = agent._inference.get_runner(agent._latest, is_deterministic=False)
+    for name in ("successors", "weights"):
+        np.testing.assert_array_equal(runner.get_state()[name], agent.state[name])
+    assert sum(array.size for array in runner.simulator.execution.state) < agent.state["weights"].size
 
 
 def test_millisecond_steps_learn_the_same_successors():
