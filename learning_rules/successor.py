@@ -17,7 +17,7 @@ from nengo_rl.backends.sparse import find_nonzero, gather_rows, get_sparse_outpu
 class SuccessorRule(LearningRuleType):
     """Learns M[cell, successor] on a connection with a square `SparseInputDense` transform.
 
-    The rule's input is [*previous set, *current set, learning scale], with each set of cells
+    The rule's input is `[*previous set, *current set, learning scale]`, with each set of cells
     given by its indicator vector.
 
     Args:

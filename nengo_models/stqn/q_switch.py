@@ -63,7 +63,7 @@ class QSwitchEnsemble(nengo.Network):
         learning_gate: Input that is subtracted from the learning scale of 1.
         q_values: Output: Q = W f*.
         rates: Output: the spike probability of each cell.
-        confidence: Output: |rate - 0.5|.
+        confidence: Output: `|rate - 0.5|`.
         spiked: Output: 1 for each of `neurons` that spiked in the last vote.
         votes: Output: the cumulative vote for each of `action_points`.
         target: Output: the action point with the largest vote.
