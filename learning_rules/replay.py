@@ -21,8 +21,8 @@ MIN_WEIGHT = 1e-4  # A weight of zero could never change under the multiplicativ
 class ReplayRule(LearningRuleType):
     """Stores each frame's input, and replays the trial in reverse when its outcome is known.
 
-    The connection needs a `SparseInputDense` transform. The rule's input is [is_trial_start,
-    is_trial_end, learning scale, *F], where F is the correct output of each classifier and is
+    The connection needs a `SparseInputDense` transform. The rule's input is `[is_trial_start,
+    is_trial_end, learning scale, *F]`, where F is the correct output of each classifier and is
     read when the trial ends. The next trial starts on the following frame.
 
     Args:
