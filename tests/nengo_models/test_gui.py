@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import nengo_rl
-from nengo_rl import gui
+from nengo_rl import Agent, gui
 
 from helpers import COMMAND, PONG, ROOT, mark_extra
 
@@ -71,9 +71,10 @@ def test_play_advances_time_and_changes_the_scene(tmp_path, arguments):
 @mark_extra("nengo_gui")
 @needs_browser
 def test_trained_agent_balances_and_reset_restarts_it(tmp_path):
-    with open_page(
-        COMMAND, "gui", "--no-browser", ROOT / "tests/fixtures/actor_critic_version_1.npz", directory=tmp_path
-    ) as page:
+    agent = Agent("CartPole-v1")
+    agent.train(10_000)
+    agent.save(tmp_path / "agent.npz")
+    with open_page(COMMAND, "gui", "--no-browser", tmp_path / "agent.npz", directory=tmp_path) as page:
         play_until(page, 0)
         page.wait_for_function(f"/return [1-4]\\d\\d/.test({SCENE})")
         page.wait_for_function("sim.time > 50")
