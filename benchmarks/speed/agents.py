@@ -1,4 +1,4 @@
-"""Step rates of the agents through each interface, beside the same network written in stock Nengo."""
+"""Step rates of the agents' variants and simulators, beside the same network written in stock Nengo."""
 
 import time
 from collections.abc import Callable
@@ -69,21 +69,15 @@ def measure_training(step_count: int, env_id: str = "CartPole-v1", **settings: A
         return measure_rate(agent.train, step_count)
 
 
-def measure_prediction() -> float:
-    with nengo_rl.Agent("CartPole-v1") as agent:
-        return measure_rate(lambda count: [agent.predict(np.zeros(4)) for _ in range(count)], 300)
-
-
 MEASUREMENTS: dict[str, Callable[[], float]] = {
     "Stock Nengo, CartPole": measure_stock_nengo,
     "Actor-critic, CartPole": lambda: measure_training(8000),
     "... wired by hand": lambda: measure_hand_wired(has_pes=False),
     "... with a stock ensemble and PES": lambda: measure_hand_wired(has_pes=True),
     "... compiled environment": lambda: measure_training(8000, compile_environment=True),
-    "... 40,000 neurons": lambda: measure_training(1500, neuron_count=40_000),
+    "... 4,000 neurons": lambda: measure_training(8000, neuron_count=4000),
     "... SSP encoder": lambda: measure_training(1500, encoder="ssp"),
     "... stock LIF at dt = 0.001": lambda: measure_training(200, neuron_type="LIF"),
-    "... predict": measure_prediction,
     "... nengo.Simulator": lambda: measure_training(500, backend="nengo"),
     "STQN, Pong": lambda: measure_training(10_000, PONG, model="stqn"),
     "... compiled environment ": lambda: measure_training(20_000, PONG, model="stqn", compile_environment=True),
