@@ -45,9 +45,9 @@ class PeerAgent:
             "recurrent-ppo": sb3_contrib.RecurrentPPO,
         }
         policy = "MlpLstmPolicy" if config.model == "recurrent-ppo" else "MlpPolicy"
-        seed = derive_seed(config.seed)
+        seed, self._start_time = derive_seed(config.seed), time.process_time()
         self._model = create_peer(algorithms[config.model], policy, self._create_environment, settings, seed)
-        self._env, self._start_time = self._model.env, time.process_time()
+        self._env = self._model.env
         self.reward_threshold = get_reward_threshold(config, self._env.envs[0])
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
 
