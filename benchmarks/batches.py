@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.backends.batch import BatchSimulator
-from nengo_rl.checkpoint import Checkpoint, Snapshot
 from nengo_rl.config import RunConfig
 from nengo_rl.envs.compiled import EPISODE_LENGTH, EPISODE_RETURN, HAS_ENDED
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.history import History
 from nengo_rl.models import NETWORK_TYPES, STQNNetwork, create_network
+from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot
+from nengo_rl.runtime.history import History
 from nengo_rl.stqn.measures import TOTAL_NAMES
 
 MAX_BATCH_SIZE = 256

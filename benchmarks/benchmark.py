@@ -14,11 +14,11 @@ from nengo_rl.benchmarks.cluster import open_client
 from nengo_rl.benchmarks.experiment import Run
 from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.benchmarks.training import check_config, run_training
-from nengo_rl.checkpoint import Checkpoint, write_checkpoint
 from nengo_rl.config import RunConfig
-from nengo_rl.config_files import create_config, format_config
-from nengo_rl.files import open_atomic
-from nengo_rl.run_directory import RunDirectory
+from nengo_rl.runtime.checkpoint import Checkpoint, write_checkpoint
+from nengo_rl.runtime.config_files import create_config, format_config
+from nengo_rl.runtime.files import open_atomic
+from nengo_rl.runtime.run_directory import RunDirectory
 
 type Files = dict[str, bytes]
 

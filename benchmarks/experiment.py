@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from nengo_rl.config import CONFIG_TYPES, RunConfig, Settings
-from nengo_rl.config_files import create_config, validate_settings
+from nengo_rl.runtime.config_files import create_config, validate_settings
 
 MAX_RUN_COUNT = 100_000
 PRODUCT_KEYS = {"env_id": "environments", "model": "models", "seed": "seeds"}

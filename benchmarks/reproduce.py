@@ -9,7 +9,7 @@ from nengo_rl.benchmarks.experiment import Run, expand_experiment
 from nengo_rl.benchmarks.reports.report import create_standard_sections, write_report
 from nengo_rl.benchmarks.reports.stqn import create_ablation_sections, create_table_sections
 from nengo_rl.config import PeerConfig
-from nengo_rl.config_files import read_toml
+from nengo_rl.runtime.config_files import read_toml
 
 
 class Reproduction(NamedTuple):

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from nengo_rl.agent import Agent, DivergenceError
 from nengo_rl.benchmarks.batches import MAX_BATCH_SIZE, get_batch_key, group_configs, train_batch
 from nengo_rl.benchmarks.benchmark import check_configs
 from nengo_rl.benchmarks.cluster import open_client
 from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.benchmarks.sweep_space import Sweep
 from nengo_rl.config import RunConfig
-from nengo_rl.config_files import format_config
-from nengo_rl.files import write_atomic
-from nengo_rl.run_directory import RunDirectory
+from nengo_rl.runtime.agent import Agent, DivergenceError
+from nengo_rl.runtime.config_files import format_config
+from nengo_rl.runtime.files import write_atomic
+from nengo_rl.runtime.run_directory import RunDirectory
 
 STAGE_FRACTIONS = (0.125, 0.25, 0.5, 1.0)
 SCORE_WINDOW = 100

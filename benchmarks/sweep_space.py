@@ -7,7 +7,7 @@ import optuna
 from pydantic import Field, model_validator
 
 from nengo_rl.config import RunConfig, Settings
-from nengo_rl.config_files import create_config, validate_settings
+from nengo_rl.runtime.config_files import create_config, validate_settings
 
 
 class Parameter(Settings):

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from nengo_rl.agent import Agent, get_reward_threshold
 from nengo_rl.backends.extras import import_extra, require_extra
 from nengo_rl.backends.interrupts import defer_signals
-from nengo_rl.checkpoint import read_checkpoint
 from nengo_rl.config import PeerConfig, RunConfig
-from nengo_rl.config_files import create_config, format_config
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.files import open_atomic, write_atomic
-from nengo_rl.history import Episode
 from nengo_rl.models import NETWORK_TYPES, create_network
-from nengo_rl.run_directory import RunDirectory
-from nengo_rl.summary import create_summary, summarize_evaluation
+from nengo_rl.runtime.agent import Agent, get_reward_threshold
+from nengo_rl.runtime.checkpoint import read_checkpoint
+from nengo_rl.runtime.config_files import create_config, format_config
+from nengo_rl.runtime.files import open_atomic, write_atomic
+from nengo_rl.runtime.history import Episode
+from nengo_rl.runtime.run_directory import RunDirectory
+from nengo_rl.runtime.summary import create_summary, summarize_evaluation
 
 # The settings that do not affect what was learned so far.
 RESUMABLE_SETTINGS = frozenset(

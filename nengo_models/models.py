@@ -6,7 +6,7 @@ import nengo
 from nengo.builder import Model, Signal
 from numpy.typing import NDArray
 
-from nengo_rl.actor_critic import ActorCritic
+from nengo_rl.actor_critic.network import ActorCritic
 from nengo_rl.backends import ExactLIF
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.config import ActorCriticConfig, RunConfig, STQNConfig
@@ -14,9 +14,9 @@ from nengo_rl.encoders import Encoder, GridCellEncoder, OneHotEncoder, RawEncode
 from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.learning_rules import ThesisActorCritic, TraceActorCritic
-from nengo_rl.runner import Mode
-from nengo_rl.stqn import STQN
+from nengo_rl.runtime.runner import Mode
 from nengo_rl.stqn.measures import TOTAL_NAMES
+from nengo_rl.stqn.network import STQN
 
 ENCODERS: dict[str, tuple[Callable[..., Encoder], tuple[str, ...]]] = {
     "grid": (GridCellEncoder, ("cells_per_module", "input_fraction", "length_scale", "scale_range")),

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.checkpoint import read_checkpoint
 from nengo_rl.config import EncodingConfig
 from nengo_rl.encoders.channels import compute_channels
 from nengo_rl.encoders.images.regressor import Samples, StateRegressor
 from nengo_rl.encoders.images.spiking import flatten_inputs, score_spiking_regressor
 from nengo_rl.envs.pixels import FRAME_COUNT, FRAME_SIZE, is_image_space, observe_frames
+from nengo_rl.runtime.checkpoint import read_checkpoint
 
 MAX_EPISODE_SAMPLES = 1000  # Keeps one endless episode from being the whole data set.
 

@@ -15,7 +15,7 @@ from nengo_rl.config import ArtCriticConfig
 from nengo_rl.encoders.images import GridCellLayer, SSPLayer
 from nengo_rl.encoders.images.architectures import create_initializer
 from nengo_rl.envs.driver import FEEDBACK_SIZE
-from nengo_rl.runner import Mode
+from nengo_rl.runtime.runner import Mode
 
 tf: Any = import_tensorflow()
 HIDDEN_SIZES = (128, 256)

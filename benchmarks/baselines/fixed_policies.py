@@ -9,7 +9,7 @@ from nengo_rl.benchmarks.baselines.python_runner import PythonRunner
 from nengo_rl.config import FixedPolicyConfig
 from nengo_rl.envs.pong.env import PongEnv
 from nengo_rl.envs.pong.policies import extrapolate_ball, follow_ball, foresee_arrival
-from nengo_rl.runner import Mode
+from nengo_rl.runtime.runner import Mode
 
 PONG_POLICIES = {"follower": follow_ball, "extrapolator": extrapolate_ball, "oracle": foresee_arrival}
 

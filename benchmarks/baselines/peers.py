@@ -7,15 +7,15 @@ from typing import Any, NoReturn, Self
 
 import gymnasium as gym
 
-from nengo_rl.agent import PROGRESS_INTERVAL, get_reward_threshold
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings, create_peer
 from nengo_rl.benchmarks.baselines.python_runner import get_pong_metrics
-from nengo_rl.checkpoint import Checkpoint, Snapshot, write_checkpoint
 from nengo_rl.config import PeerConfig, RunConfig
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.history import Episode, History
+from nengo_rl.runtime.agent import PROGRESS_INTERVAL, get_reward_threshold
+from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot, write_checkpoint
+from nengo_rl.runtime.history import Episode, History
 
 
 def refuse_runner(env: gym.Env, config: RunConfig, mode: str) -> NoReturn:

@@ -10,7 +10,7 @@ import numpy as np
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.config import RunConfig
 from nengo_rl.envs.driver import EnvironmentDriver
-from nengo_rl.runner import Runner
+from nengo_rl.runtime.runner import Runner
 
 
 def get_pong_metrics(info: Mapping[str, Any]) -> dict[str, float]:

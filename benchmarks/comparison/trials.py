@@ -9,10 +9,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import nengo_rl.network_runner  # Imports are not timed, for the peers either.
+import nengo_rl.runtime.network_runner  # Imports are not timed, for the peers either.
 from nengo_rl.benchmarks import baselines
 from nengo_rl.benchmarks.baselines.peer_settings import CPU_TIMEOUT
-from nengo_rl.files import write_atomic
+from nengo_rl.runtime.files import write_atomic
 
 type Trial = dict[str, Any]
 

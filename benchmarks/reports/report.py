@@ -14,7 +14,7 @@ from nengo_rl.benchmarks.experiment import create_file_name
 from nengo_rl.benchmarks.reports.curves import plot_environment
 from nengo_rl.benchmarks.reports.results import Groups, load_results
 from nengo_rl.benchmarks.reports.tables import Row, create_rows, format_csv, format_html_table
-from nengo_rl.files import open_atomic, write_atomic
+from nengo_rl.runtime.files import open_atomic, write_atomic
 
 type Section = tuple[str, Figure | Sequence[Row]]  # A name, and a figure or a table
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nengo_rl.history import compute_running_mean
+from nengo_rl.runtime.history import compute_running_mean
 
 RUNNING_MEAN_WINDOW = 100  # Episodes, as in the thesis.
 MAX_CURVE_POINTS = 400

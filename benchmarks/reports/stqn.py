@@ -13,8 +13,8 @@ from nengo_rl.benchmarks.reports.curves import draw_mean
 from nengo_rl.benchmarks.reports.report import Section, create_standard_sections
 from nengo_rl.benchmarks.reports.results import Groups, Result
 from nengo_rl.benchmarks.reports.tables import Row, create_rows
-from nengo_rl.config_files import create_config
 from nengo_rl.envs.pong.registration import PAPER_SCORES
+from nengo_rl.runtime.config_files import create_config
 
 PAPER_RALLY_LENGTHS = dict(zip(PAPER_SCORES, (399, 636, 451, 659, 444, 684), strict=True))  # Frames
 PRESETS = ("paper", "default")

@@ -7,10 +7,10 @@ import numpy as np
 import tyro
 
 from nengo_rl.backends import BatchSimulator
-from nengo_rl.config_files import create_config
 from nengo_rl.envs.compiled import LAST_RETURN
 from nengo_rl.envs.factory import create_environment
 from nengo_rl.models import create_network
+from nengo_rl.runtime.config_files import create_config
 
 
 def measure_batches(

@@ -30,7 +30,7 @@ class RunConfig(Settings):
     rate_settings: ClassVar[tuple[str, ...]] = ()  # The settings to lower if learning diverges.
     encoding_settings: ClassVar[tuple[str, ...]] = ()  # Those that give the weights their meaning.
     can_learn_from_pixels: ClassVar[bool] = False
-    runner_entry_point: ClassVar[str] = "nengo_rl.network_runner:NetworkRunner"
+    runner_entry_point: ClassVar[str] = "nengo_rl.runtime.network_runner:NetworkRunner"
 
     env_id: str | None = declare_setting(None, "Gymnasium id, optionally as module:Name-v0.")
     model: str = declare_setting(

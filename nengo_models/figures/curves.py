@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from nengo_rl.figures.axes import resolve_axes
-from nengo_rl.history import SOLVED_WINDOW, History, compute_running_mean
+from nengo_rl.runtime.history import SOLVED_WINDOW, History, compute_running_mean
 
 MAX_POINT_COUNT = 20_000
 

@@ -7,7 +7,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from nengo_rl.agent import Agent
 from nengo_rl.encoders import Encoder
 from nengo_rl.encoders.phases import PhaseEncoder
 from nengo_rl.figures.axes import resolve_axes
@@ -17,6 +16,7 @@ from nengo_rl.figures.slices import (
     create_slice,
     get_actor_critic_network,
 )
+from nengo_rl.runtime.agent import Agent
 
 RESOLUTION = 61
 

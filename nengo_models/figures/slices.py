@@ -8,11 +8,11 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
-from nengo_rl.agent import Agent
 from nengo_rl.encoders import Encoder
 from nengo_rl.learning_rules import TraceActorCritic
 from nengo_rl.learning_rules.actor_critic import normalize_rates
 from nengo_rl.models import ActorCriticNetwork
+from nengo_rl.runtime.agent import Agent
 
 
 class Slice(NamedTuple):

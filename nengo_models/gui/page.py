@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 import nengo
 from numpy.typing import NDArray
 
-from nengo_rl.agent import Agent
 from nengo_rl.gui import backend
 from nengo_rl.models import AgentNetwork, create_network
+from nengo_rl.runtime.agent import Agent
 
 MAX_REPEAT_INTERVAL = 50  # Time steps after which an unchanged view is sent again.
 

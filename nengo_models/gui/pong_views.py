@@ -11,7 +11,7 @@ from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.envs.pong.physics import AGENT_X, TABLE_SIZE
 from nengo_rl.gui import svg
 from nengo_rl.gui.views import add_view
-from nengo_rl.stqn import STQN
+from nengo_rl.stqn.network import STQN
 
 PHASE_COLORS = {"past": "#4c9be8", "current": "#ffffff", "future": "#ff6b57"}
 TABLE_COLOR, TARGET_COLOR = "#141a24", "#ffd84d"

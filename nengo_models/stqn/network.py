@@ -13,11 +13,11 @@ from nengo_rl.config import STQNConfig
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.envs.pong.env import create_observation_space
 from nengo_rl.envs.pong.physics import AGENT_X, TABLE_SIZE, select_action
+from nengo_rl.hippocampus.place_cells import MOTION_SIZE, PlaceCells
+from nengo_rl.hippocampus.populations import connect_unfiltered
+from nengo_rl.hippocampus.q_switch import QSwitchEnsemble
+from nengo_rl.hippocampus.theta import ThetaPrecession
 from nengo_rl.stqn.measures import create_measures
-from nengo_rl.stqn.place_cells import MOTION_SIZE, PlaceCells
-from nengo_rl.stqn.populations import connect_unfiltered
-from nengo_rl.stqn.q_switch import QSwitchEnsemble
-from nengo_rl.stqn.theta import ThetaPrecession
 
 
 def detect_trials(x: Array) -> Arrays:

@@ -8,8 +8,8 @@ import nengo_rl
 from nengo_rl.benchmarks import batches, benchmark
 from nengo_rl.benchmarks.experiment import expand_experiment
 from nengo_rl.benchmarks.reproduce import REPRODUCTIONS, select_runs
-from nengo_rl.config_files import create_config
-from nengo_rl.run_directory import RunDirectory
+from nengo_rl.runtime.config_files import create_config
+from nengo_rl.runtime.run_directory import RunDirectory
 
 from environments import FAULTY
 from helpers import ROOT, call_cli, get_cli_error, mark_extra, read_episodes, read_summary

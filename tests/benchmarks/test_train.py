@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from nengo_rl import Agent
-from nengo_rl.run_directory import RunDirectory
+from nengo_rl.runtime.run_directory import RunDirectory
 
 from environments import FAULTY
 from helpers import (

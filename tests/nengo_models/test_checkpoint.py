@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nengo_rl import Agent
-from nengo_rl.agent import DivergenceError
+from nengo_rl.runtime.agent import DivergenceError
 
 from environments import SamplingEnv
 from helpers import PONG, ROOT

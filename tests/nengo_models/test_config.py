@@ -5,8 +5,8 @@ import pytest
 import nengo_rl
 from nengo_rl import ActorCriticConfig
 from nengo_rl.config import CONFIG_TYPES
-from nengo_rl.config_files import create_config, format_config
 from nengo_rl.encoders import Encoder
+from nengo_rl.runtime.config_files import create_config, format_config
 
 from helpers import ROOT
 

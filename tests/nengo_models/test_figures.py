@@ -3,7 +3,7 @@ import pytest
 
 import nengo_rl
 from nengo_rl import figures
-from nengo_rl.stqn.place_cells import create_grid
+from nengo_rl.hippocampus.place_cells import create_grid
 
 
 def get_values(axes):

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import nengo_rl
 from nengo_rl.figures.spikes import compute_spike_phases
-from nengo_rl.stqn.place_cells import count_lattice_points, create_grid
-from nengo_rl.stqn.q_switch import count_votes
-from nengo_rl.stqn.theta import CURRENT, FUTURE, PAST
+from nengo_rl.hippocampus.place_cells import count_lattice_points, create_grid
+from nengo_rl.hippocampus.q_switch import count_votes
+from nengo_rl.hippocampus.theta import CURRENT, FUTURE, PAST
 
 from helpers import PONG, add_sequence, assert_matches_reference, simulate
 

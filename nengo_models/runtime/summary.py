@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from nengo_rl.history import SOLVED_WINDOW, History
+from nengo_rl.runtime.history import SOLVED_WINDOW, History
 from nengo_rl.stqn.measures import summarize_measures
 
 PACKAGES = ("nengo-rl", "nengo", "jax", "gymnasium", "numpy")

@@ -6,11 +6,11 @@ import time
 import gymnasium as gym
 
 from nengo_rl.backends.interrupts import defer_signals
-from nengo_rl.checkpoint import Snapshot
 from nengo_rl.config import RunConfig
 from nengo_rl.envs.driver import EnvironmentDriver
-from nengo_rl.history import History
-from nengo_rl.runner import Mode, Runner, create_runner
+from nengo_rl.runtime.checkpoint import Snapshot
+from nengo_rl.runtime.history import History
+from nengo_rl.runtime.runner import Mode, Runner, create_runner
 
 MAX_EVALUATION_STEPS = 200_000
 

@@ -15,7 +15,7 @@ from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.backends.simulator import Simulator
 from nengo_rl.config import RunConfig
 from nengo_rl.models import AgentNetwork, create_network
-from nengo_rl.runner import Mode, Runner
+from nengo_rl.runtime.runner import Mode, Runner
 
 
 def remove_plasticity(model: Model, learned_signals: Collection[Signal]) -> None:

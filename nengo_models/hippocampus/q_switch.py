@@ -12,8 +12,8 @@ from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
+from nengo_rl.hippocampus.populations import PFC_PHASE, THETA_PERIOD, connect_unfiltered, create_population
 from nengo_rl.learning_rules.replay import HEADER_SIZE, ReplayRule, compute_logits
-from nengo_rl.stqn.populations import PFC_PHASE, THETA_PERIOD, connect_unfiltered, create_population
 
 # Equation 3 forces one rate above and one below 0.5, so the outer centers lie off the table.
 CENTER_MARGIN = 5.0

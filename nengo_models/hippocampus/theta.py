@@ -11,8 +11,8 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.windows import is_at_phase
-from nengo_rl.stqn.place_cells import MOTION_SIZE
-from nengo_rl.stqn.populations import PLACE_PHASES, THETA_PERIOD, connect_unfiltered, create_population
+from nengo_rl.hippocampus.place_cells import MOTION_SIZE
+from nengo_rl.hippocampus.populations import PLACE_PHASES, THETA_PERIOD, connect_unfiltered, create_population
 
 PAST, CURRENT, FUTURE = range(3)
 GOLDEN_RATIO = (1 + 5**0.5) / 2

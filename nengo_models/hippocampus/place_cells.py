@@ -14,8 +14,8 @@ from nengo_rl.backends.limits import check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
+from nengo_rl.hippocampus.populations import THETA_PERIOD, connect_unfiltered, create_population
 from nengo_rl.learning_rules.successor import SuccessorRule
-from nengo_rl.stqn.populations import THETA_PERIOD, connect_unfiltered, create_population
 
 MAX_GRID_SIZE = 80
 MIN_RATE = 1e-3

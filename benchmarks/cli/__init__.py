@@ -21,7 +21,7 @@ class ClusterOptions:
 
 
 def load_settings_type() -> type:
-    from nengo_rl.benchmarks.flags import create_settings_type
+    from nengo_rl.benchmarks.cli.flags import create_settings_type
 
     return create_settings_type()
 
@@ -49,8 +49,8 @@ def train_agent(
         output_directory: By default a new directory under runs/.
         resume: Continue the run in the output directory.
     """
-    from nengo_rl.benchmarks.flags import get_overrides
-    from nengo_rl.benchmarks.train_command import execute_train
+    from nengo_rl.benchmarks.cli.flags import get_overrides
+    from nengo_rl.benchmarks.cli.train import execute_train
 
     execute_train(config, get_overrides(settings) | ({"env_id": env_id} if env_id else {}), output_directory, resume)
 
@@ -74,7 +74,7 @@ def evaluate_agent(
         seed: Seed of the episodes; by default that of the run.
         backend: Simulator: jax, nengo or nengo-dl.
     """
-    from nengo_rl.benchmarks.evaluate_command import execute_evaluate
+    from nengo_rl.benchmarks.cli.evaluate import execute_evaluate
 
     execute_evaluate(directory, episodes, video, deterministic, seed, backend)
 
@@ -95,8 +95,8 @@ def open_gui(
         port: Port on 127.0.0.1; 0 selects a free one.
         no_browser: Print the address without opening it.
     """
-    from nengo_rl.benchmarks.flags import get_overrides
-    from nengo_rl.benchmarks.gui_command import execute_gui
+    from nengo_rl.benchmarks.cli.flags import get_overrides
+    from nengo_rl.benchmarks.cli.gui import execute_gui
 
     execute_gui(source, get_overrides(settings), script, port, not no_browser)
 
@@ -115,7 +115,7 @@ def run_experiment(
     """
     from nengo_rl.benchmarks.benchmark import run_benchmark
     from nengo_rl.benchmarks.experiment import expand_experiment
-    from nengo_rl.config_files import read_toml
+    from nengo_rl.runtime.config_files import read_toml
 
     directory = output_directory or Path("runs", experiment.stem)
     run_benchmark(expand_experiment(read_toml(experiment)), directory, cluster.scheduler, cluster.workers)
@@ -136,7 +136,7 @@ def search_parameters(
     """
     from nengo_rl.benchmarks.sweep import run_sweep
     from nengo_rl.benchmarks.sweep_space import read_sweep
-    from nengo_rl.config_files import read_toml
+    from nengo_rl.runtime.config_files import read_toml
 
     directory = output_directory or Path("runs", sweep.stem)
     best = run_sweep(read_sweep(read_toml(sweep)), directory, cluster.scheduler, cluster.workers)

@@ -8,8 +8,8 @@ from typing import Any
 from nengo_rl.benchmarks.experiment import create_file_name
 from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.config import RunConfig
-from nengo_rl.config_files import create_config, read_settings
-from nengo_rl.run_directory import RunDirectory
+from nengo_rl.runtime.config_files import create_config, read_settings
+from nengo_rl.runtime.run_directory import RunDirectory
 
 
 def get_default_directory(config: RunConfig, resume: bool) -> Path:

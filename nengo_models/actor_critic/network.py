@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from nengo.builder import Model, Signal
 
+from nengo_rl.actor_critic.policies import sample_categorical, sample_gaussian
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
@@ -17,7 +18,6 @@ from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
 from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
 from nengo_rl.learning_rules.actor_critic import HEADER_SIZE
-from nengo_rl.policies import sample_categorical, sample_gaussian
 
 
 def compute_td_error(x: Array, previous_value: Array, discount: Array) -> Arrays:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.config import RunConfig
-from nengo_rl.config_files import create_config
-from nengo_rl.files import open_atomic
+from nengo_rl.runtime.config_files import create_config
+from nengo_rl.runtime.files import open_atomic
 
 FORMAT_VERSION = 2
 FILE_NAME = "checkpoint.npz"

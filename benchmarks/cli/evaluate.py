@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 import imageio.v2 as imageio
 
-from nengo_rl.agent import Agent
-from nengo_rl.summary import summarize_evaluation
+from nengo_rl.runtime.agent import Agent
+from nengo_rl.runtime.summary import summarize_evaluation
 
 
 class FirstEpisodeRecorder(gym.Wrapper):

@@ -9,9 +9,9 @@ from typing import Any
 
 import filelock
 
-from nengo_rl import checkpoint
-from nengo_rl.files import write_atomic
-from nengo_rl.history import Episode, History
+from nengo_rl.runtime import checkpoint
+from nengo_rl.runtime.files import write_atomic
+from nengo_rl.runtime.history import Episode, History
 
 EPISODE_HEADER = "episode,step,return,length,seconds\n"
 

@@ -1,0 +1,1 @@
+"""The spiking actor-critic. See docs/actor-critic.md."""

@@ -1,0 +1,1 @@
+"""Place cells, theta precession and the prefrontal Q switch ensemble."""

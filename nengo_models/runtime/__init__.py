@@ -1,0 +1,1 @@
+"""What runs any controller: the agent, its runner, checkpoints and run directories."""
