@@ -1,6 +1,6 @@
 """Processes, neuron types and learning rules that are defined by one JAX kernel."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
@@ -42,6 +42,11 @@ class FiniteParam(NumberParam):
         return num if num is None else float(num)
 
 
+def get_mode_flags(model: Model) -> dict[str, float]:
+    """Return `is_training` and `is_deterministic`, from the `mode_flags` of the top-level network."""
+    return getattr(model.toplevel, "mode_flags", {"is_training": 1.0, "is_deterministic": 0.0})
+
+
 def create_parameter_signals(kernel: Kernel, owner: FrozenObject, dt: float) -> dict[str, Signal]:
     """Return constants for `dt` and for the parameters of `owner` that `kernel` names."""
     names = get_parameter_names(kernel)
@@ -53,11 +58,14 @@ class KernelProcess(nengo.Process):
     """Node output computed as `kernel(x=input, **constants, **state, **options)["output"]`.
 
     The kernel returns a dict with "output" and the next value of each state array. It also
-    receives `dt` and `step` if it names them, and `key` if `seed` is given.
+    receives `dt` and `step` if it names them, and `key` if `seed` is given. If it names
+    `is_training` or `is_deterministic`, those are 1 and 0, except in an `Agent`'s evaluation.
 
     Args:
         constants: Arrays that can differ between networks without a new compilation.
         state: Initial values. Their signals are `model.sig[process][name]`.
+        persistent_state: Names in `state` that are learned: `Agent` keeps them between episodes,
+            saves them, and freezes them in evaluation.
         options: Hashable values that are fixed at compile time.
         step_duration: Seconds between evaluations; None evaluates on every time step.
         phase: The fraction of `step_duration` at which it is evaluated; 1 is the last time step.
@@ -71,6 +79,7 @@ class KernelProcess(nengo.Process):
         *,
         constants: Mapping[str, Any] | None = None,
         state: Mapping[str, Any] | None = None,
+        persistent_state: Sequence[str] = (),
         options: Mapping[str, Hashable] | None = None,
         seed: int | None = None,
         step_duration: float | None = None,
@@ -79,7 +88,9 @@ class KernelProcess(nengo.Process):
         super().__init__(default_size_in=size_in, default_size_out=size_out, seed=seed)
         self.kernel = kernel
         self.constants, self.state = dict(constants or {}), dict(state or {})
-        self.options = dict(options or {})
+        if unknown_names := [name for name in persistent_state if name not in self.state]:
+            raise ValueError(f"persistent_state has {unknown_names}, but state has only {list(self.state)}")
+        self.persistent_state, self.options = tuple(persistent_state), dict(options or {})
         self.step_duration, self.phase = step_duration, phase
 
     # Nengo compares declared parameters only; each instance owns distinct signals.
@@ -100,9 +111,9 @@ class KernelProcess(nengo.Process):
 def build_kernel_process(
     model: Model, process: KernelProcess, sig_in: Signal | None, sig_out: Signal, mode: str = "set"
 ) -> Signal:
-    reads = create_constants(**process.constants)
-    if "dt" in get_parameter_names(process.kernel):
-        reads |= create_constants(dt=model.dt)
+    names = get_parameter_names(process.kernel)
+    supplied = {name: value for name, value in (get_mode_flags(model) | {"dt": model.dt}).items() if name in names}
+    reads = create_constants(**supplied | process.constants)
     if sig_in is not None:
         reads["x"] = sig_in
     state = create_state(**process.state)

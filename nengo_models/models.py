@@ -137,4 +137,6 @@ def create_network(
     env: EnvironmentSource, config: RunConfig, mode: Mode = "train", *, is_episodic: bool = False
 ) -> AgentNetwork:
     """Return the closed-loop network of `config`. In the modes other than "train" it does not learn."""
-    return NETWORK_TYPES[config.model](env, config, mode, is_episodic)
+    network = NETWORK_TYPES[config.model](env, config, mode, is_episodic)
+    network.mode_flags = {"is_training": float(mode == "train"), "is_deterministic": float(mode == "deterministic")}
+    return network

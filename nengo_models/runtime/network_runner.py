@@ -40,7 +40,7 @@ def create_simulator(network: AgentNetwork, config: RunConfig, mode: Mode) -> An
         remove_plasticity(model, frozenset(network.get_state_signals(model).values()))
     if config.backend == "nengo":
         return ReferenceSimulator(None, model=model, seed=network.seed, progress_bar=False, optimize=False)
-    return Simulator(None, seed=network.seed, model=model, progress_bar=False, device=config.device)
+    return Simulator(None, seed=network.seed, model=model, progress_bar=False, device=config.device, dtype="float32")
 
 
 class NetworkRunner(Runner):
