@@ -1,55 +1,37 @@
 """`nengo-rl evaluate`."""
 
 import json
-import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
-import imageio.v2 as imageio
-
-from nengo_rl.runtime.agent import Agent
-from nengo_rl.runtime.summary import summarize_evaluation
+from tyro.conf import Positional
 
 
-class FirstEpisodeRecorder(gym.Wrapper):
-    """Streams the frames of the first episode to an imageio writer."""
-
-    def __init__(self, env: gym.Env, writer: Any) -> None:
-        super().__init__(env)
-        self._writer, self._reset_count = writer, 0
-
-    def reset(self, **kwargs: Any) -> Any:
-        self._reset_count += 1
-        return self._record_frame(super().reset(**kwargs))
-
-    def step(self, action: Any) -> Any:
-        return self._record_frame(super().step(action))
-
-    def _record_frame(self, result: Any) -> Any:
-        if self._reset_count == 1:
-            self._writer.append_data(self.render())
-        return result
-
-
-def create_recorded_environment(agent: Agent, path: Path, stack: ExitStack) -> gym.Env:
-    if path.suffix != ".mp4" or not path.parent.is_dir():
-        raise ValueError(f"--video must be an .mp4 file in an existing directory, got {path}")
-    if "rgb_array" not in agent.env.metadata.get("render_modes", ()):
-        raise ValueError(f"--video needs the render mode 'rgb_array', which {agent.config.env_id} does not have")
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Rendering needs no display.
-    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")  # Avoids fork, which JAX warns about.
-    env = stack.enter_context(agent.create_environment(render_mode="rgb_array"))
-    writer = imageio.get_writer(path, fps=env.metadata.get("render_fps", 30), macro_block_size=2)
-    return FirstEpisodeRecorder(env, stack.enter_context(writer))
-
-
-def execute_evaluate(
-    path: Path, episode_count: int, video: Path | None, deterministic: bool, seed: int | None, backend: str
+def evaluate_agent(
+    directory: Positional[Path],
+    *,
+    episodes: int = 20,
+    video: Path | None = None,
+    deterministic: bool = False,
+    seed: int | None = None,
+    backend: str = "jax",
 ) -> None:
+    """Run a trained agent without learning, and print its returns as JSON.
+
+    Args:
+        directory: Run directory or checkpoint file.
+        episodes: Number of episodes.
+        video: MP4 file for the first episode.
+        deterministic: Take the most probable action instead of sampling.
+        seed: Seed of the episodes; by default that of the run.
+        backend: Simulator: jax, nengo or nengo-dl.
+    """
+    from nengo_rl.benchmarks.video import create_recorded_environment
+    from nengo_rl.runtime.agent import Agent
+    from nengo_rl.runtime.summary import summarize_evaluation
+
     with ExitStack() as stack:
-        agent = stack.enter_context(Agent.load(path, backend=backend))
+        agent = stack.enter_context(Agent.load(directory, backend=backend))
         env = create_recorded_environment(agent, video, stack) if video else None
-        history = agent.run_evaluation(episode_count, deterministic=deterministic, seed=seed, env=env)
+        history = agent.run_evaluation(episodes, deterministic=deterministic, seed=seed, env=env)
     print(json.dumps(summarize_evaluation(history)))

@@ -9,9 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from nengo_rl.backends.extras import import_extra
+import tyro
+from tyro.conf import Positional
+
+from nengo_rl.benchmarks.cli.options import Settings
 
 SCRIPT_NAMES = {"actor-critic": "actor_critic_gui.py", "stqn": "stqn_gui.py"}
 
@@ -42,13 +45,32 @@ def serve_script(path: Path, port: int, opens_browser: bool) -> None:
         gui.start()
 
 
-def execute_gui(source: str, settings: Mapping[str, Any], script: Path | None, port: int, opens_browser: bool) -> None:
+def open_gui(
+    source: Annotated[Positional[str], tyro.conf.arg(metavar="ENV_ID|RUN_DIRECTORY")],
+    *,
+    script: Path | None = None,
+    port: int = 0,
+    no_browser: bool = False,
+    settings: Settings,
+) -> None:
+    """Open a new or trained model in Nengo GUI.
+
+    Args:
+        source: Gymnasium id, or the run directory of a trained agent.
+        script: New file that keeps the script and its layout; by default they are temporary.
+        port: Port on 127.0.0.1; 0 selects a free one.
+        no_browser: Print the address without opening it.
+    """
+    from nengo_rl.backends.extras import import_extra
+    from nengo_rl.benchmarks.cli.flags import get_overrides
+
     import_extra("nengo_gui", "gui")
     from nengo_rl.gui import create_model
 
+    overrides = get_overrides(settings)
     source = str(Path(source).resolve()) if Path(source).exists() else source
-    model_name = create_model(source, **settings).label  # Reports invalid input before the page opens.
+    model_name = create_model(source, **overrides).label  # Reports invalid input before the page opens.
     with tempfile.TemporaryDirectory() as directory:
         path = script or Path(directory) / SCRIPT_NAMES[model_name]
-        write_script(path, model_name, source, settings)
-        serve_script(path, port, opens_browser)
+        write_script(path, model_name, source, overrides)
+        serve_script(path, port, not no_browser)

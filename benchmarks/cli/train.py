@@ -1,25 +1,13 @@
 """`nengo-rl train`."""
 
-import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from nengo_rl.benchmarks.experiment import create_file_name
-from nengo_rl.benchmarks.progress import create_progress_bar
-from nengo_rl.config import RunConfig
-from nengo_rl.runtime.config_files import create_config, read_settings
-from nengo_rl.runtime.run_directory import RunDirectory
+import tyro
+from tyro.conf import Positional
 
-
-def get_default_directory(config: RunConfig, resume: bool) -> Path:
-    """Return the first unused runs/ENV-seedN[-K], or for `resume` the last used one."""
-    name = f"{create_file_name(config.env_id or '')}-seed{config.seed}"
-    paths = (Path("runs") / (f"{name}-{index}" if index > 1 else name) for index in itertools.count(1))
-    previous = path = next(paths)
-    while path.exists():
-        previous, path = path, next(paths)
-    return previous if resume else path
+from nengo_rl.benchmarks.cli.options import Settings
 
 
 def format_result(summary: Mapping[str, Any]) -> str:
@@ -41,26 +29,32 @@ def format_scores(name: str, scores: Mapping[str, Any]) -> str:
     return "{}, per state variable: RMS error {}; R^2 {}".format(name, *columns)
 
 
-def resolve_run(
-    config_path: Path | None, overrides: dict[str, Any], path: Path | None, resume: bool
-) -> tuple[RunConfig, RunDirectory]:
-    values = read_settings(config_path)
-    if "env_id" not in values | overrides and not (resume and path):
-        raise ValueError("Pass an environment id, such as CartPole-v1, or set env_id in the configuration file")
-    directory = RunDirectory(path or get_default_directory(create_config(values, **overrides), resume))
-    if resume:
-        if not directory.config.exists():
-            raise ValueError(f"There is no run to resume: {directory.config} does not exist")
-        values = read_settings(directory.config) | values
-    return create_config(values, **overrides), directory
+def train_agent(
+    env_id: Annotated[Positional[str | None], tyro.conf.arg(metavar="ENV_ID")] = None,
+    *,
+    config: Path | None = None,
+    output_directory: Path | None = None,
+    resume: bool = False,
+    settings: Settings,
+) -> None:
+    """Train an agent and write its run directory.
 
+    Args:
+        env_id: Gymnasium id, such as CartPole-v1 or module:Name-v0.
+        config: TOML file with any of the settings; flags override it.
+        output_directory: By default a new directory under runs/.
+        resume: Continue the run in the output directory.
+    """
+    from nengo_rl.benchmarks.cli.flags import get_overrides
+    from nengo_rl.benchmarks.run_selection import resolve_run
 
-def execute_train(config_path: Path | None, overrides: dict[str, Any], path: Path | None, resume: bool) -> None:
-    config, directory = resolve_run(config_path, overrides, path, resume)
+    overrides = get_overrides(settings) | ({"env_id": env_id} if env_id else {})
+    run_config, directory = resolve_run(config, overrides, output_directory, resume)
+    from nengo_rl.benchmarks.progress import create_progress_bar
     from nengo_rl.benchmarks.training import run_training
 
     with create_progress_bar(auto_refresh=False) as progress:
-        task = progress.add_task("Compiling", total=config.max_steps)
+        task = progress.add_task("Compiling", total=run_config.max_steps)
 
         def show_progress(agent: Any) -> None:
             description = (
@@ -69,7 +63,7 @@ def execute_train(config_path: Path | None, overrides: dict[str, Any], path: Pat
             )
             progress.update(task, completed=agent.step_count, description=description, refresh=True)
 
-        summary = run_training(config, directory, resume=resume, on_progress=show_progress)
+        summary = run_training(run_config, directory, resume=resume, on_progress=show_progress)
     if report := summary.get("regressor"):
         for name, scores in (("Regressor", report), ("Spiking regressor", report.get("spiking"))):
             if scores:
