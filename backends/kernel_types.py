@@ -100,9 +100,9 @@ class KernelProcess(nengo.Process):
     def __repr__(self) -> str:
         return f"KernelProcess({self.kernel.__name__})"
 
-    def evaluate(self, inputs: ArrayLike) -> NDArray:
-        """Return the output of a kernel without state for each row of `inputs`."""
-        constants = {name: jnp.asarray(value) for name, value in self.constants.items()}
+    def evaluate(self, inputs: ArrayLike, **arguments: Any) -> NDArray:
+        """Return the output for each row of `inputs`, from the initial state and further kernel `arguments`."""
+        constants = {name: jnp.asarray(value) for name, value in (self.constants | self.state | arguments).items()}
         function = jax.vmap(lambda x: self.kernel(x=x, **constants, **self.options)["output"])
         return np.asarray(function(jnp.asarray(inputs, float)))
 

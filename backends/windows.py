@@ -1,11 +1,13 @@
 """Windows: the time steps of one environment step."""
 
 import jax.numpy as jnp
+import nengo
 from jax import Array
 from jax.typing import ArrayLike
-from nengo.builder import Model, Signal
+from nengo.builder import Builder, Model, Signal
+from nengo.builder.operator import Copy
 
-from nengo_rl.backends.kernel import Arrays, SimKernel
+from nengo_rl.backends.kernel import Arrays, SimKernel, get_step_period
 
 
 def is_at_phase(step: Array, phase: ArrayLike, step_duration: Array, dt: Array) -> Array:
@@ -36,3 +38,19 @@ def build_window_mean(model: Model, rates: Signal, period: int) -> Signal:
         )
     )
     return output
+
+
+class WindowMean(nengo.Process):
+    """Node output that, at the end of each `step_duration` seconds, is the mean input over them."""
+
+    step_duration = nengo.params.NumberParam("step_duration", low=0, low_open=True, readonly=True)
+
+    def __init__(self, size: int, step_duration: float) -> None:
+        super().__init__(default_size_in=size, default_size_out=size)
+        self.step_duration = step_duration
+
+
+@Builder.register(WindowMean)
+def build_window_process(model: Model, process: WindowMean, sig_in: Signal, sig_out: Signal, mode: str) -> Signal:
+    model.add_op(Copy(build_window_mean(model, sig_in, get_step_period(process.step_duration, model.dt)), sig_out))
+    return sig_out

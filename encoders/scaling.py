@@ -19,7 +19,7 @@ def compute_score(x: Array, mean: Array, scale: Array) -> Array:
     return jnp.where(x == mean, 0, jnp.clip((x - mean) / scale, -MAX_SCORE, MAX_SCORE))
 
 
-def standardize(
+def standardize_observation(
     x: Array,
     previous: Array,
     mean: Array,
@@ -27,13 +27,14 @@ def standardize(
     sample_count: Array,
     outlier_count: Array,
     calibration_steps: Array,
+    is_training: Array,
 ) -> Arrays:
     """Update the mean and standard deviation of each dimension, and output its standard score.
 
     A dimension adapts during its first `calibration_steps` samples, and again after it has had
     RECALIBRATION_OUTLIER_COUNT outliers. An observation that is held counts as one sample.
     """
-    is_sample = jnp.any(x != previous) & (calibration_steps > 0)
+    is_sample = jnp.any(x != previous) & (calibration_steps * is_training > 0)
     deviation = x - mean
     outlier_count += is_sample & (sample_count >= calibration_steps) & (jnp.abs(deviation) > MAX_SCORE * scale)
     is_restarting = outlier_count >= RECALIBRATION_OUTLIER_COUNT
@@ -67,7 +68,7 @@ def create_scaler(size: int, scale: ArrayLike | None, offset: ArrayLike, calibra
         raise ValueError(f"observation_scale must be positive, got {scale!r}")
     counter = np.zeros(size, int)
     return KernelProcess(
-        standardize,
+        standardize_observation,
         size,
         size,
         constants={"calibration_steps": calibration_steps if scale is None else 0},
@@ -78,4 +79,5 @@ def create_scaler(size: int, scale: ArrayLike | None, offset: ArrayLike, calibra
             "sample_count": counter,
             "outlier_count": counter,
         },
+        persistent_state=PERSISTENT_STATE,
     )

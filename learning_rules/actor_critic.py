@@ -1,4 +1,4 @@
-"""Temporal-difference rules for a connection from neurons to [value, *action preferences].
+"""Temporal-difference rules for a connection from neural activity to [value, *action preferences].
 
 A rule's input is [TD error, is_transition, learning scale, *choice, *expectation, *regularizer].
 The last three have one element per preference: the sampled action (one-hot if discrete), its
@@ -7,98 +7,25 @@ value that the previous step computed, which predates the last weight update; ea
 that update's effect.
 """
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from nengo.builder import Builder, Model, Signal
-from nengo.builder.operator import DotInc
+from nengo.builder import Builder, Model
+from nengo.exceptions import BuildError
 from nengo.learning_rules import LearningRuleType
 from nengo.params import Default
+from numpy.typing import ArrayLike
 
-from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_constants, create_state, get_step_period
-from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
-from nengo_rl.backends.windows import build_window_mean
+from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_state, get_step_period
+from nengo_rl.backends.kernel_types import FiniteParam, KernelProcess, create_parameter_signals, prepare_rule_signals
+from nengo_rl.learning_rules.activity import gate_rates, normalize_rates
 
 HEADER_SIZE = 3
-MIN_MEAN_RATE_WEIGHT = 2e-4
 MIN_ERROR_SCALE_WEIGHT = 1 / 50
 MAX_NORMALIZED_ERROR = 3.0
-
-
-class ActorCriticRule(LearningRuleType):
-    """Base class of the rules.
-
-    Args:
-        preference_count: Number of action preferences.
-        critic_rate: Step size of the value; 1 would cancel a TD(0) error in one update.
-        actor_rate: Step size of the preferences.
-        discount: Discount factor per environment step.
-        step_duration: Seconds per environment step, over which spikes are counted.
-    """
-
-    modifies = "decoders"
-    persistent_state: tuple[str, ...] = ()
-    critic_rate = FiniteParam("critic_rate", low=0)
-    actor_rate = FiniteParam("actor_rate", low=0)
-    discount = FiniteParam("discount", low=0, high=1)
-    step_duration = FiniteParam("step_duration", low=0, low_open=True)
-
-    def __init__(
-        self, preference_count: int, critic_rate: float, actor_rate: float, discount: float, step_duration: float
-    ) -> None:
-        super().__init__(Default, size_in=HEADER_SIZE + 3 * preference_count)
-        self.preference_count = preference_count
-        self.critic_rate, self.actor_rate = critic_rate, actor_rate
-        self.discount, self.step_duration = discount, step_duration
-
-
-class ThesisActorCritic(ActorCriticRule):
-    """The TD(0) rule of the thesis (Bio-Mod), with the values of its Table 3.1 as defaults."""
-
-    probeable = ("activity", "traces")
-
-    def __init__(
-        self,
-        preference_count: int,
-        critic_rate: float = 0.8,
-        actor_rate: float = 0.75,
-        discount: float = 0.94,
-        step_duration: float = 0.05,
-    ) -> None:
-        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
-
-
-class TraceActorCritic(ActorCriticRule):
-    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates.
-
-    Args:
-        critic_trace_decay: The critic's lambda; 0 gives TD(0).
-        actor_trace_decay: The actor's lambda.
-        centering: Fraction of each neuron's mean rate that is subtracted from its rate.
-    """
-
-    probeable = ("activity", "critic_trace", "actor_traces", "mean_rates", "error_scale")
-    persistent_state = ("mean_rates", "error_scale", "update_count")
-    critic_trace_decay = FiniteParam("critic_trace_decay", low=0, high=1)
-    actor_trace_decay = FiniteParam("actor_trace_decay", low=0, high=1)
-    centering = FiniteParam("centering", low=0, high=1)
-
-    def __init__(
-        self,
-        preference_count: int,
-        critic_rate: float = 0.35,
-        actor_rate: float = 0.25,
-        discount: float = 0.995,
-        critic_trace_decay: float = 0.89,
-        actor_trace_decay: float = 0.66,
-        centering: float = 0.42,
-        step_duration: float = 0.05,
-    ) -> None:
-        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
-        self.critic_trace_decay, self.actor_trace_decay = critic_trace_decay, actor_trace_decay
-        self.centering = centering
 
 
 def split_input(x: Array) -> tuple[Array, ...]:
@@ -119,24 +46,16 @@ def update_thesis_weights(
     }
 
 
-def normalize_rates(rates: Array, mean_rates: Array, centering: Array) -> Arrays:
-    """activity = (r - centering m) / |r - centering m|, for rates r and their running mean m."""
-    centered = rates - centering * mean_rates
-    return {"activity": centered / jnp.sqrt(jnp.maximum(centered @ centered, 1e-12))}
-
-
 def update_trace_weights(
     x: Array,
-    rates: Array,
     activity: Array,
     weights: Array,
     previous_activity: Array,
     critic_trace: Array,
     actor_traces: Array,
     value_change: Array,
-    mean_rates: Array,
     error_scale: Array,
-    update_count: Array,
+    error_count: Array,
     critic_rate: Array,
     actor_rate: Array,
     discount: Array,
@@ -155,10 +74,9 @@ def update_trace_weights(
     is_learning = scale * is_transition > 0
     error = stale_error - value_change
 
-    weight = is_learning * jnp.maximum(1 / (update_count + 1), MIN_ERROR_SCALE_WEIGHT)
+    weight = is_learning * jnp.maximum(1 / (error_count + 1), MIN_ERROR_SCALE_WEIGHT)
     error_scale = jnp.hypot(jnp.sqrt(1 - weight) * error_scale, jnp.sqrt(weight) * error)
     normalized_error = jnp.clip(error / jnp.maximum(error_scale, 1e-36), -MAX_NORMALIZED_ERROR, MAX_NORMALIZED_ERROR)
-    mean_weight = is_learning * jnp.maximum(1 / (update_count + 150), MIN_MEAN_RATE_WEIGHT)
 
     critic_change = critic_rate * (stale_error * critic_trace - value_change * previous_activity)
     actor_change = (actor_rate * normalized_error) * actor_traces + jnp.outer(actor_rate * regularizer, activity)
@@ -171,54 +89,147 @@ def update_trace_weights(
         "actor_traces": is_transition * discount * actor_trace_decay * actor_traces
         + jnp.outer(choice - expectation, activity),
         "value_change": critic_rate * (stale_error * trace_overlap - value_change * (previous_activity @ activity)),
-        "mean_rates": mean_rates + mean_weight * (rates - mean_rates),
         "error_scale": error_scale,
-        "update_count": update_count + is_learning,
+        "error_count": error_count + is_learning,
     }
 
 
-def build_rule(model: Model, rule_type: ActorCriticRule, rule: Any, kernel: Kernel, state: dict[str, Signal]) -> None:
-    """Add `kernel`, and make the connection weight the rule's activity instead of raw spikes."""
-    period = get_step_period(rule_type.step_duration, model.dt)
+class ActorCriticRule(LearningRuleType):
+    """Base class of the rules of `ActorCritic`.
+
+    A subclass defines the static method `kernel(x, activity, weights, **state)`, which runs once
+    per environment step and returns a dict with the next "weights" and the next value of each array
+    of `make_state`. It also receives the declared parameters that it names. `persistent_state`
+    names the arrays of `make_state` that are learned.
+
+    Args:
+        preference_count: Number of action preferences.
+        critic_rate: Step size of the value; 1 would cancel a TD(0) error in one update.
+        actor_rate: Step size of the preferences.
+        discount: Discount factor per environment step.
+        step_duration: Seconds per environment step, over which spikes are counted.
+    """
+
+    modifies = "decoders"
+    kernel: ClassVar[Kernel]
+    persistent_state: tuple[str, ...] = ()
+    needs_discrete_actions = False
+    critic_rate = FiniteParam("critic_rate", low=0)
+    actor_rate = FiniteParam("actor_rate", low=0)
+    discount = FiniteParam("discount", low=0, high=1)
+    step_duration = FiniteParam("step_duration", low=0, low_open=True)
+
+    def __init__(
+        self, preference_count: int, critic_rate: float, actor_rate: float, discount: float, step_duration: float
+    ) -> None:
+        super().__init__(Default, size_in=HEADER_SIZE + 3 * preference_count)
+        self.preference_count = preference_count
+        self.critic_rate, self.actor_rate = critic_rate, actor_rate
+        self.discount, self.step_duration = discount, step_duration
+
+    def make_state(self, weight_shape: tuple[int, ...]) -> Mapping[str, ArrayLike]:
+        """Return the initial state arrays for weights of shape (1 + preferences, neurons)."""
+        return {}
+
+    def create_activity_process(self, neuron_count: int) -> KernelProcess:
+        """Return the process of `ActorCritic.activity`, for [*rates, is_transition, learning scale]."""
+        state = {"presence": np.ones(neuron_count)}
+        return KernelProcess(gate_rates, neuron_count + 2, neuron_count, state=state, step_duration=self.step_duration)
+
+
+class ThesisActorCritic(ActorCriticRule):
+    """The TD(0) rule of the thesis (Bio-Mod), with the values of its Table 3.1 as defaults."""
+
+    kernel = staticmethod(update_thesis_weights)
+    probeable = ("activity", "traces")
+    needs_discrete_actions = True
+
+    def __init__(
+        self,
+        preference_count: int,
+        critic_rate: float = 0.8,
+        actor_rate: float = 0.75,
+        discount: float = 0.94,
+        step_duration: float = 0.05,
+    ) -> None:
+        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
+
+    def make_state(self, weight_shape: tuple[int, ...]) -> Mapping[str, ArrayLike]:
+        return {"traces": np.zeros(weight_shape), "value_change": 0.0}
+
+
+class TraceActorCritic(ActorCriticRule):
+    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates.
+
+    Args:
+        critic_trace_decay: The critic's lambda; 0 gives TD(0).
+        actor_trace_decay: The actor's lambda.
+        centering: Fraction of each neuron's mean rate that is subtracted from its rate.
+    """
+
+    kernel = staticmethod(update_trace_weights)
+    probeable = ("activity", "critic_trace", "actor_traces", "mean_rates", "error_scale")
+    persistent_state = ("error_scale", "error_count")
+    critic_trace_decay = FiniteParam("critic_trace_decay", low=0, high=1)
+    actor_trace_decay = FiniteParam("actor_trace_decay", low=0, high=1)
+    centering = FiniteParam("centering", low=0, high=1)
+
+    def __init__(
+        self,
+        preference_count: int,
+        critic_rate: float = 0.35,
+        actor_rate: float = 0.25,
+        discount: float = 0.995,
+        critic_trace_decay: float = 0.89,
+        actor_trace_decay: float = 0.66,
+        centering: float = 0.42,
+        step_duration: float = 0.05,
+    ) -> None:
+        super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)
+        self.critic_trace_decay, self.actor_trace_decay = critic_trace_decay, actor_trace_decay
+        self.centering = centering
+
+    def make_state(self, weight_shape: tuple[int, ...]) -> Mapping[str, ArrayLike]:
+        zeros = np.zeros(weight_shape)
+        return {
+            "previous_activity": zeros[0],
+            "critic_trace": zeros[0],
+            "actor_traces": zeros[1:],
+            "value_change": 0.0,
+            "error_scale": 0.0,
+            "error_count": 0,
+        }
+
+    def create_activity_process(self, neuron_count: int) -> KernelProcess:
+        return KernelProcess(
+            normalize_rates,
+            neuron_count + 2,
+            neuron_count,
+            constants={"centering": self.centering},
+            state={"presence": np.ones(neuron_count), "mean_rates": np.zeros(neuron_count), "update_count": 0},
+            persistent_state=("mean_rates", "update_count"),
+            step_duration=self.step_duration,
+        )
+
+
+@Builder.register(ActorCriticRule)
+def build_actor_critic_rule(model: Model, rule_type: ActorCriticRule, rule: Any) -> None:
+    kernel, connection = type(rule_type).kernel, rule.connection
+    process = getattr(connection.pre_obj, "output", None)
+    if not isinstance(process, KernelProcess):
+        raise BuildError(
+            f"{type(rule_type).__name__} needs the Node ActorCritic.activity as pre, got {connection.pre_obj}; "
+            f"use ActorCritic(neurons, action_space, rule={type(rule_type).__name__})"
+        )
     weights, rule_input = prepare_rule_signals(model, rule)
-    product = next(op for op in reversed(model.operators) if isinstance(op, DotInc) and op.A is weights)
-    activity = rates = build_window_mean(model, product.X, period)
-    reads = {"x": rule_input} | create_parameter_signals(kernel, rule_type, model.dt)
-    if isinstance(rule_type, TraceActorCritic):
-        activity = Signal(shape=rates.shape, name="activity")
-        reads["rates"] = rates
-        arguments = {"rates": rates, "mean_rates": state["mean_rates"]} | create_constants(
-            centering=rule_type.centering
-        )
-        model.add_op(
-            SimKernel(normalize_rates, reads=arguments, sets={"activity": activity}, model=model, period=period)
-        )
-    model.operators.remove(product)
-    model.add_op(DotInc(weights, activity, product.Y, tag=product.tag))
-    model.sig[rule].update(state, activity=activity)
+    activity, state = model.sig[connection]["in"], create_state(**rule_type.make_state(weights.shape))
+    model.sig[rule].update(model.sig[process] | state, activity=activity)
     model.add_op(
         SimKernel(
-            kernel, reads=reads | {"activity": activity}, state=state | {"weights": weights}, model=model, period=period
+            kernel,
+            reads={"x": rule_input, "activity": activity} | create_parameter_signals(kernel, rule_type, model.dt),
+            state=state | {"weights": weights},
+            model=model,
+            period=get_step_period(rule_type.step_duration, model.dt),
         )
     )
-
-
-@Builder.register(ThesisActorCritic)
-def build_thesis_rule(model: Model, rule_type: ThesisActorCritic, rule: Any) -> None:
-    shape = model.sig[rule.connection]["weights"].shape
-    build_rule(model, rule_type, rule, update_thesis_weights, create_state(traces=np.zeros(shape), value_change=0.0))
-
-
-@Builder.register(TraceActorCritic)
-def build_trace_rule(model: Model, rule_type: TraceActorCritic, rule: Any) -> None:
-    zeros = np.zeros(model.sig[rule.connection]["weights"].shape)
-    state = create_state(
-        previous_activity=zeros[0],
-        critic_trace=zeros[0],
-        actor_traces=zeros[1:],
-        value_change=0.0,
-        mean_rates=zeros[0],
-        error_scale=0.0,
-        update_count=0,
-    )
-    build_rule(model, rule_type, rule, update_trace_weights, state)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.encoders import GridCellEncoder, SSPEncoder
 from nengo_rl.encoders.phases import PhaseEncoder, compute_phases, compute_pointer
-from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, standardize
+from nengo_rl.encoders.scaling import PERSISTENT_STATE, standardize_observation
 from nengo_rl.envs.observations import ObservationAdapter
 
 # The grid code has 100 modules.
@@ -32,7 +32,7 @@ def get_code_options(name: str, dimensions: int) -> dict[str, Any]:
 def encode_pointer(x: jax.Array, state: Arrays, constants: Any, size: int) -> tuple[jax.Array, Arrays]:
     scaler_constants, phase_constants = constants
     dimensions = state["mean"].size
-    state = standardize(x[:dimensions], **state, **scaler_constants)
+    state = standardize_observation(x[:dimensions], **state, **scaler_constants)
     phases = compute_phases(x.at[:dimensions].set(state.pop("output")), **phase_constants)["output"]
     return compute_pointer(phases, size)["output"], state
 
@@ -47,13 +47,13 @@ class FeatureEncoder:
             encoder = ENCODERS[name](
                 observations.dimensions,
                 symbol_counts=observations.symbol_counts,
-                calibration_steps=DEFAULT_CALIBRATION_STEPS * is_calibrating,
                 seed=seed,
                 **get_code_options(name, observations.dimensions),
             )
             self.size = encoder.pointer.size_out
+            scaler_constants = encoder.scaler.constants | {"is_training": float(is_calibrating)}
             self._state, self._constants = jax.device_put(
-                (encoder.scaler.state, (encoder.scaler.constants, encoder.phases.output.constants))
+                (encoder.scaler.state, (scaler_constants, encoder.phases.output.constants))
             )
 
     def start_episode(self) -> None:

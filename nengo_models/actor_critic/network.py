@@ -1,23 +1,34 @@
 """The actor-critic network."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import jax
 import nengo
 import numpy as np
 from jax import Array
 from nengo.builder import Model, Signal
+from nengo.learning_rules import LearningRuleTypeParam
+from numpy.typing import NDArray
 
 from nengo_rl.actor_critic.policies import sample_categorical, sample_gaussian
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.windows import WindowMean
 from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
-from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
+from nengo_rl.learning_rules import ActorCriticRule, TraceActorCritic
 from nengo_rl.learning_rules.actor_critic import HEADER_SIZE
+
+
+class NodeConnection(nengo.Connection):
+    """A Connection that accepts a learning rule although its `pre` is a Node."""
+
+    learning_rule_type = LearningRuleTypeParam("learning_rule_type", default=None, optional=True)
 
 
 def compute_td_error(x: Array, previous_value: Array, discount: Array) -> Arrays:
@@ -35,7 +46,7 @@ class ActorCritic(nengo.Network):
     Args:
         neurons: The `Neurons` to read, such as an encoder's.
         action_space: A Discrete, MultiDiscrete, MultiBinary or bounded Box space.
-        rule: `TraceActorCritic` or `ThesisActorCritic`.
+        rule: `TraceActorCritic`, `ThesisActorCritic` or another subclass of `ActorCriticRule`.
         entropy_weight: Weight of the entropy bonus of a discrete policy.
         bound_weight: Weight of the penalty on a Gaussian policy's mean outside the bounds.
         noise_decay_steps: Learning steps after which a Gaussian policy's variance has halved.
@@ -45,12 +56,17 @@ class ActorCritic(nengo.Network):
 
     Attributes:
         feedback: Input for [reward, is_terminal, is_transition], as `GymnasiumNetwork` has it.
+        action_mask: Input with one element per preference, nonzero for each action that is allowed.
+            An action variable whose elements are all 0 is not restricted. None for a Box space.
         learning_scale: Node that multiplies both learning rates; 0 stops learning.
         action: Output: the index of each discrete action, or continuous actions in [-1, 1].
         policy: Output: action probabilities, or the mean of the Gaussian.
         value: Output: the value of the current state.
         td_error: Output: the temporal-difference error of the last transition.
-        connection: The plastic connection; row 0 of its weights is the critic.
+        rates: Node with each neuron's mean rate over the environment step, in Hz.
+        activity: Node with the rates as the rule normalizes them. The state array `presence` of
+            its process is 1 for each neuron; 0 removes a neuron from the readout.
+        connection: The plastic connection from `activity`; row 0 of its weights is the critic.
     """
 
     def __init__(
@@ -58,7 +74,7 @@ class ActorCritic(nengo.Network):
         neurons: nengo.ensemble.Neurons,
         action_space: gym.Space,
         *,
-        rule: type[ThesisActorCritic | TraceActorCritic] = TraceActorCritic,
+        rule: type[ActorCriticRule] = TraceActorCritic,
         entropy_weight: float = 0.015,
         bound_weight: float = 0.1,
         noise_decay_steps: float = 10_000.0,
@@ -72,8 +88,8 @@ class ActorCritic(nengo.Network):
         preference_count = sum(actions.counts) or actions.size
         weight_shape = (1 + preference_count, neurons.size_out)
         check_limit("The number of plastic weights", weight_shape[0] * weight_shape[1], MAX_MATRIX_SIZE)
-        if rule is ThesisActorCritic and not actions.counts:
-            raise ValueError(f"The thesis rule needs discrete actions, got {action_space}; use the default rule")
+        if rule.needs_discrete_actions and not actions.counts:
+            raise ValueError(f"{rule.__name__} needs discrete actions, got {action_space}; use the default rule")
         self.rule_type: ActorCriticRule = rule(preference_count, **rule_parameters)
         super().__init__(label, resolve_seed(seed))
         step_duration = self.rule_type.step_duration
@@ -84,13 +100,17 @@ class ActorCritic(nengo.Network):
         if actions.counts:
             constants |= {"regularization": float(entropy_weight)}
             self._sampler_process = create_sampler(
-                sample_categorical, preference_count, constants=constants, options={"action_counts": actions.counts}
+                sample_categorical, 2 * preference_count, constants=constants, options={"action_counts": actions.counts}
             )
         else:
             check_limit("noise_decay_steps", noise_decay_steps, 1e30)
             constants |= {"regularization": float(bound_weight), "decay_steps": float(noise_decay_steps)}
             self._sampler_process = create_sampler(
-                sample_gaussian, preference_count + 2, constants=constants, state={"learning_steps": 0}
+                sample_gaussian,
+                preference_count + 2,
+                constants=constants,
+                state={"learning_steps": 0},
+                persistent_state=("learning_steps",),
             )
         error_process = KernelProcess(
             compute_td_error,
@@ -107,26 +127,39 @@ class ActorCritic(nengo.Network):
             self.policy = nengo.Node(size_in=preference_count, label="policy")
             self.value = nengo.Node(size_in=1, label="value")
             self.td_error = nengo.Node(error_process, label="TD error")
+            self.rates = nengo.Node(WindowMean(neurons.size_out, step_duration), label="rates")
+            self.activity = nengo.Node(self.rule_type.create_activity_process(neurons.size_out), label="activity")
             readout = nengo.Node(size_in=weight_shape[0], label="readout")
             sampler = nengo.Node(self._sampler_process, label="action sampling")
-            self.connection = nengo.Connection(
-                neurons, readout, transform=np.zeros(weight_shape), learning_rule_type=self.rule_type, synapse=None
+            self.connection = NodeConnection(
+                self.activity,
+                readout,
+                transform=np.zeros(weight_shape),
+                learning_rule_type=self.rule_type,
+                synapse=None,
             )
             rule_input = self.connection.learning_rule
-            policy_start = actions.size + preference_count
+            self._policy_slice = slice(actions.size + preference_count, actions.size + 2 * preference_count)
             pairs: list[tuple[Any, Any]] = [
+                (neurons, self.rates),
+                (self.rates, self.activity[:-2]),
+                (self.feedback[IS_TRANSITION], self.activity[-2]),
+                (self.learning_scale, self.activity[-1]),
                 (readout[0], self.value),
                 (readout[1:], sampler[:preference_count]),
                 (self.feedback, self.td_error[:FEEDBACK_SIZE]),
                 (self.value, self.td_error[FEEDBACK_SIZE]),
                 (sampler[: actions.size], self.action),
-                (sampler[policy_start : policy_start + preference_count], self.policy),
+                (sampler[self._policy_slice], self.policy),
                 (self.td_error, rule_input[0]),
                 (self.feedback[IS_TRANSITION], rule_input[1]),
                 (self.learning_scale, rule_input[2]),
                 (sampler[actions.size :], rule_input[HEADER_SIZE:]),
             ]
-            if not actions.counts:
+            self.action_mask = nengo.Node(size_in=preference_count, label="action mask") if actions.counts else None
+            if actions.counts:
+                pairs += [(self.action_mask, sampler[preference_count:])]
+            else:
                 pairs += [(self.feedback[IS_TRANSITION], sampler[-2]), (self.learning_scale, sampler[-1])]
             for pre, post in pairs:
                 nengo.Connection(pre, post, synapse=None)
@@ -135,5 +168,21 @@ class ActorCritic(nengo.Network):
         """Return the signals that a checkpoint stores, by name."""
         rule_signals = model.sig[self.connection.learning_rule]
         state = {name: rule_signals[name] for name in self.rule_type.persistent_state}
-        state |= {name: model.sig[self._sampler_process][name] for name in self._sampler_process.state}
+        for process in (self.activity.output, self._sampler_process):
+            state |= {name: model.sig[process][name] for name in process.persistent_state}
         return state | {"weights": model.sig[self.connection]["weights"]}
+
+    def compute_outputs(self, rates: NDArray, state: Mapping[str, NDArray]) -> tuple[NDArray, NDArray]:
+        """Return `value` and `policy` for each row of firing rates in Hz, without an action mask.
+
+        Args:
+            state: The learned arrays, by the names of `get_state_signals`.
+        """
+
+        def evaluate_process(process: KernelProcess, rows: NDArray, **arguments: Any) -> NDArray:
+            inputs = np.pad(rows, [(0, 0), (0, process.default_size_in - rows.shape[1])])
+            return process.evaluate(inputs, **{name: state[name] for name in process.persistent_state}, **arguments)
+
+        readout = evaluate_process(self.activity.output, rates) @ state["weights"].T
+        samples = evaluate_process(self._sampler_process, readout[:, 1:], key=jax.random.key(0), is_deterministic=1)
+        return readout[:, 0], samples[:, self._policy_slice]

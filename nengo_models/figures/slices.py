@@ -2,15 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from numpy.typing import NDArray
 
 from nengo_rl.encoders import Encoder
-from nengo_rl.learning_rules import TraceActorCritic
-from nengo_rl.learning_rules.actor_critic import normalize_rates
 from nengo_rl.models import ActorCriticNetwork
 from nengo_rl.runtime.agent import Agent
 
@@ -65,14 +60,9 @@ def compute_readout(agent: Agent, rows: NDArray) -> tuple[NDArray, NDArray]:
     The policy is that of the first action variable: its probabilities, or its Gaussian's mean.
     """
     network = get_actor_critic_network(agent)
-    activity, rule_type = jnp.asarray(network.encoder.compute_rates(rows)), network.actor_critic.rule_type
-    if isinstance(rule_type, TraceActorCritic):
-        mean_rates = jnp.asarray(agent.state["mean_rates"])
-        activity = jax.vmap(normalize_rates, (0, None, None))(activity, mean_rates, rule_type.centering)["activity"]
-    readout, counts = np.asarray(activity) @ agent.state["weights"].T, network.environment.driver.actions.counts
-    return readout[:, 0], scipy.special.softmax(readout[:, 1 : 1 + counts[0]], axis=1) if counts else readout[
-        :, 1:2
-    ].clip(-1, 1)
+    values, policy = network.actor_critic.compute_outputs(network.encoder.compute_rates(rows), agent.state)
+    counts = network.environment.driver.actions.counts
+    return values, policy[:, : counts[0]] if counts else policy[:, :1].clip(-1, 1)
 
 
 def convert_to_observation_units(agent: Agent, index: int, scaled: NDArray) -> NDArray:

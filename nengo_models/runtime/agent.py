@@ -307,7 +307,11 @@ class Agent:
         config = checkpoint.config | {"backend": "jax", "device": "cpu"}
         agent = cls(env, config=config, regressor_arrays=checkpoint.regressor, **settings)
         check_compatibility(checkpoint, path, agent.config, agent._runner.driver.describe_spaces(), agent.state)
-        agent._latest, agent._boundary, agent._needs_rewind = checkpoint.latest, checkpoint.boundary, True
+        # An array that the checkpoint lacks keeps its initial value.
+        agent._latest, agent._boundary = (
+            Snapshot({**agent.state, **state}, count) for state, count in (checkpoint.latest, checkpoint.boundary)
+        )
+        agent._needs_rewind = True
         agent._runner.driver.origin = checkpoint.observation_origin
         agent.history, agent.timing = History(checkpoint.history), checkpoint.timing
         if agent.reward_threshold is not None:

@@ -101,7 +101,7 @@ def check_compatibility(
     if checkpoint.spaces != spaces:
         raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
     for name, value in state.items():
-        shape = getattr(checkpoint.latest.state.get(name), "shape", None)
+        shape = getattr(checkpoint.latest.state.get(name, value), "shape", None)
         if shape != value.shape:
             raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
     stored = create_config(checkpoint.config)

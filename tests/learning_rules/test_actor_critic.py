@@ -1,9 +1,12 @@
+import jax
+import jax.numpy as jnp
 import nengo
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 import nengo_rl
+from nengo_rl.actor_critic.policies import sample_categorical
 from nengo_rl.figures.slices import compute_readout
 
 from environments import RandomWalkEnv, SamplingEnv
@@ -100,3 +103,93 @@ def test_actor_traces_end_with_the_episode():
 def test_invalid_rates_fail_at_construction(value):
     with pytest.raises(nengo.exceptions.ValidationError, match="critic_rate"):
         nengo_rl.TraceActorCritic(2, critic_rate=value)
+
+
+def wire_constant_rates(action_space, **options):
+    """Return a network whose four neurons fire at 10, 20, 30 and 40 Hz, and each step pays 1."""
+    with nengo.Network(seed=0) as network:
+        bias = [10, 20, 30, 40]
+        cells = nengo.Ensemble(4, 1, neuron_type=nengo.RectifiedLinear(), gain=np.ones(4), bias=bias)
+        network.agent = nengo_rl.ActorCritic(cells.neurons, action_space, **options)
+        nengo.Connection(nengo.Node([1, 1, 1]), network.agent.feedback, synapse=None)
+    return network
+
+
+@pytest.mark.parametrize("dt", [0.05, 0.01])
+def test_activity_is_the_centered_and_normalized_rate(dt):
+    with wire_constant_rates(spaces.Discrete(2)) as network:
+        rule = network.agent.connection.learning_rule
+        for target in [(network.agent.activity,), (rule, "activity"), (rule, "mean_rates")]:
+            nengo.Probe(*target, sample_every=0.05)
+    activity, rule_activity, mean_rates = simulate(network, round(0.5 / dt), dt=dt)
+    rates = np.array([10, 20, 30, 40])
+    np.testing.assert_allclose(mean_rates[-1], rates * 10 / 159, rtol=1e-5)
+    np.testing.assert_allclose(activity[-1], rates / np.linalg.norm(rates), rtol=1e-5)
+    np.testing.assert_array_equal(rule_activity, activity)
+
+
+@pytest.mark.parametrize("rule", [nengo_rl.TraceActorCritic, nengo_rl.ThesisActorCritic])
+def test_absent_neuron_does_not_reach_the_readout(rule):
+    with wire_constant_rates(spaces.Discrete(2), rule=rule) as network:
+        activity, value = nengo.Probe(network.agent.activity), nengo.Probe(network.agent.value)
+    with nengo_rl.Simulator(network, dt=0.05, progress_bar=False) as simulator:
+        simulator.run_steps(100)
+        signals = simulator.model.sig
+        weights = np.outer(np.ones(3), [0, 5, 0, 0])
+        presence_signal = signals[network.agent.activity.output]["presence"]
+        simulator.write_signals({presence_signal: [1, 0, 1, 1], signals[network.agent.connection]["weights"]: weights})
+        simulator.run_steps(1)
+    assert simulator.data[activity][-2:].astype(bool).tolist() == [[True] * 4, [True, False, True, True]]
+    assert simulator.data[value][-1] == 0
+
+
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_masked_actions_are_not_taken_and_do_not_learn(is_deterministic):
+    with wire_constant_rates(spaces.MultiDiscrete([4, 2]), is_deterministic=is_deterministic) as network:
+        nengo.Connection(nengo.Node([0, 1, 0, 2, 0, 0]), network.agent.action_mask, synapse=None)
+        for target in [(network.agent.action,), (network.agent.policy,), (network.agent.connection, "weights")]:
+            nengo.Probe(*target)
+    actions, policy, weights = simulate(network, 100, dt=0.05)
+    np.testing.assert_allclose(policy[0], [0, 0.5, 0, 0.5, 0.5, 0.5])
+    assert set(actions[:, 0]) == ({1} if is_deterministic else {1, 3})
+    assert not policy[:, [0, 2]].any()
+    assert weights[-1, 1:].any(axis=1).tolist() == [False, True, False, True, True, True]
+
+
+def test_masked_regularizer_is_the_gradient_of_the_masked_entropy():
+    preferences, allowed = jnp.array([50.0, 0.3, -1.0, 1.2]), jnp.array([1, 2, 3])
+    x = jnp.append(preferences, jnp.array([0, 1, 1, 1]))
+    output = sample_categorical(x, jax.random.key(0), 1, 0, 1, (4,))["output"]
+    expected = jax.grad(lambda logits: jax.scipy.special.entr(jax.nn.softmax(logits[allowed])).sum())(preferences)
+    np.testing.assert_allclose(output[-4:], expected, atol=1e-6)
+
+
+class CountingRule(nengo_rl.learning_rules.ActorCriticRule):
+    persistent_state = ("total",)
+
+    def __init__(self, preference_count):
+        super().__init__(preference_count, 0.5, 0, 1, 0.05)
+
+    def make_state(self, weight_shape):
+        return {"total": 0.0}
+
+    @staticmethod
+    def kernel(x, activity, weights, total, critic_rate):
+        return {"weights": weights + critic_rate * total * activity, "total": total + 1}
+
+
+def test_subclass_of_the_base_rule_runs_its_kernel():
+    with wire_constant_rates(spaces.Box(-1, 1), rule=CountingRule) as network:
+        probe = nengo.Probe(network.agent.connection, "weights")
+    with nengo_rl.Simulator(network, dt=0.05, progress_bar=False) as simulator:
+        simulator.run_steps(4)
+        assert network.agent.get_state_signals(simulator.model).keys() == {"weights", "total", "learning_steps"}
+    np.testing.assert_allclose(simulator.data[probe][-1], [[30, 60, 90, 120]] * 2)
+
+
+def test_rule_on_a_connection_from_neurons_is_refused():
+    with nengo.Network() as network:
+        neurons, rule_type = nengo.Ensemble(5, 1).neurons, nengo_rl.TraceActorCritic(2)
+        nengo.Connection(neurons, nengo.Node(size_in=3), transform=np.zeros((3, 5)), learning_rule_type=rule_type)
+    with pytest.raises(nengo.exceptions.BuildError, match=r"use ActorCritic\(neurons"):
+        nengo_rl.Simulator(network, dt=0.05, progress_bar=False)
