@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from nengo_rl.backends.extras import import_extra
+from nengo_rl.backends.extras import import_extra, require_python_3_14
 from nengo_rl.envs.minigrid import wrap_minigrid
 
 type EnvironmentSource = str | gym.Env | Callable[[], gym.Env]
@@ -19,6 +19,8 @@ def make_registered(env_id: str, env_kwargs: Mapping[str, Any]) -> gym.Env:
     try:
         return gym.make(env_id, disable_env_checker=True, **env_kwargs)
     except (gym.error.Error, ModuleNotFoundError) as error:
+        if isinstance(error, gym.error.DependencyNotInstalled) and str(error).startswith("Box2D"):
+            require_python_3_14(f"The environment {env_id!r}", "Box2D")
         raise ValueError(f"Cannot create environment {env_id!r}: {' '.join(str(error).split())}") from error
     except TypeError as error:
         if not env_kwargs:

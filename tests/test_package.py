@@ -2,9 +2,12 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from importlib.util import find_spec
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from helpers import ROOT, run_process
 
@@ -23,6 +26,16 @@ assert Agent and "tensorflow" not in sys.modules
 """
     result = run_process(sys.executable, "-c", script)
     assert result.returncode == 0, result.stderr
+
+
+def test_each_lower_bound_is_the_locked_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    packages = tomllib.loads((ROOT / "uv.lock").read_text())["package"]
+    locked = {package["name"]: package["version"] for package in packages}
+    for group in (project["dependencies"], *project["optional-dependencies"].values()):
+        for requirement in map(Requirement, group):
+            bounds = [specifier.version for specifier in requirement.specifier if specifier.operator in (">=", "==")]
+            assert requirement.name == "nengo-rl" or bounds == [locked[canonicalize_name(requirement.name)]]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "docs/examples").glob("*.py")), ids=lambda path: path.name)
