@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.compiler.compilation import compile_loop
 from nengo_rl.backends.compiler.loop import LoopInput
+from nengo_rl.backends.devices import check_not_forked
 from nengo_rl.backends.simulator import Simulator
 
 
@@ -44,6 +45,7 @@ class BatchSimulator:
         dt: float = 0.001,
         *,
         device: str = "cpu",
+        dtype: str = "float32",
         is_vectorized: bool | None = None,
     ) -> None:
         self.is_vectorized = device == "gpu" if is_vectorized is None else is_vectorized
@@ -56,7 +58,7 @@ class BatchSimulator:
             for index, network in enumerate(networks):
                 model = Model(dt=dt, decoder_cache=NoDecoderCache())
                 self.simulators.append(
-                    stack.enter_context(Simulator(network, model=model, progress_bar=False, device=device))
+                    stack.enter_context(Simulator(network, model=model, progress_bar=False, device=device, dtype=dtype))
                 )
                 if self.simulators[index].execution.plan.program != self.simulators[0].execution.plan.program:
                     raise ValueError(
@@ -75,6 +77,7 @@ class BatchSimulator:
         self.run_steps(round(time_in_seconds / self.dt))
 
     def run_steps(self, steps: int) -> None:
+        check_not_forked()
         if self.is_vectorized:
             self._run_vectorized(steps)
         else:
@@ -103,7 +106,7 @@ class BatchSimulator:
             inputs = LoopInput(
                 state, self._constants, tables, tokens, executions[0].create_sample_rows(start), np.int32(step_limit)
             )
-            with jax.enable_x64(False), ExitStack() as stack:
+            with jax.enable_x64(plan.program.dtype == "float64"), ExitStack() as stack:
                 for index, execution in enumerate(executions):
                     stack.enter_context(execution.host.serve_calls(start, self.errors.get(index)))
                 self._loop = self._loop or compile_loop(plan.program, device, inputs)

@@ -9,12 +9,19 @@ import jax
 import jax.numpy as jnp
 import nengo
 import numpy as np
-from nengo.builder import Signal
+from nengo.builder import Model, Signal
+from nengo.builder.neurons import SimNeurons
+from nengo.builder.processes import SimProcess
+from nengo.builder.signal import SignalDict
 from numpy.typing import ArrayLike, NDArray
 
+from nengo_rl.backends.compiler.lower_neurons import lower_neurons
+from nengo_rl.backends.devices import check_not_forked, use_cpu
 from nengo_rl.backends.dl_compat import load_nengo_dl
 from nengo_rl.backends.kernel import Arrays, SimKernel
 from nengo_rl.backends.python_step import SimPythonStep
+from nengo_rl.backends.reference import get_array
+from nengo_rl.backends.restart import create_rng, get_kernel_seeds, offset_seeds, reseed_operator
 
 nengo_dl: Any = load_nengo_dl()
 
@@ -62,7 +69,8 @@ class KernelBuilder(UnmergedBuilder):
             for is_batched in (True, False)
         )
         function = jax2tf.convert(run_minibatch, with_gradient=False, native_serialization_platforms=("cpu", "cuda"))
-        results = function(batched, shared)
+        with use_cpu():
+            results = function(batched, shared)
         for name, signal in op.results.items():
             signals.scatter(signals[signal], results[name], mode="inc" if name in op.increment_names else "update")
         if op.error_message is None:
@@ -94,13 +102,36 @@ class PythonStepBuilder(UnmergedBuilder):
         self.steps = [self.ops[0].create_step(index, signals.dt_val) for index in range(signals.minibatch_size)]
 
 
+def build_dl_model(network: nengo.Network, dt: float) -> Model:
+    """Build `network` as NengoDL does, with kernels for stochastic neurons, which TensorFlow cannot reseed."""
+    model = nengo_dl.builder.NengoModel(dt=dt, builder=nengo_dl.builder.NengoBuilder(), fail_fast=False)
+    precision = nengo.rc["precision"]
+    bits, precision["bits"] = precision["bits"], "32"
+    try:
+        model.build(network)
+        for index, op in enumerate(model.operators):
+            if isinstance(op, SimNeurons) and op.state_extra:
+                (model.operators[index],) = lower_neurons(op, model) or [op]
+    finally:
+        precision["bits"] = bits
+    return model
+
+
 class DLSimulator(nengo_dl.Simulator):
     """NengoDL's simulator, with the state access of `nengo_rl.Simulator`, for one agent."""
 
-    def __init__(self, network: nengo.Network, dt: float) -> None:
-        with warnings.catch_warnings():
+    def __init__(self, network: nengo.Network, dt: float, model: Model | None = None) -> None:
+        """`model` is the result of `build_dl_model`, from which operators may have been removed."""
+        check_not_forked()
+        model = model or build_dl_model(network, dt)
+        with network, warnings.catch_warnings():
+            # These simplifications assume that a signal without a writer keeps its initial value.
+            unsafe = (nengo_dl.graph_optimizer.remove_zero_incs, nengo_dl.graph_optimizer.remove_identity_muls)
+            simplifications = nengo_dl.graph_optimizer.default_simplifications
+            nengo_dl.configure_settings(simplifications=[step for step in simplifications if step not in unsafe])
             warnings.filterwarnings("ignore", "No GPU support detected")
-            super().__init__(network, dt=dt, progress_bar=False)
+            super().__init__(None, dt=dt, seed=network.seed, model=model, progress_bar=False)
+        self._unused_values = SignalDict()
 
     def compile(self) -> None:
         """Do nothing: TensorFlow compiles the graph when it first runs."""
@@ -115,6 +146,7 @@ class DLSimulator(nengo_dl.Simulator):
                 return
 
     def _run_chunk(self, step_count: int) -> None:
+        check_not_forked()
         try:
             self.run_steps(step_count)
         except tf.errors.OpError as wrapped_error:
@@ -125,23 +157,48 @@ class DLSimulator(nengo_dl.Simulator):
                     raise error from error.__cause__
             raise wrapped_error
 
-    def _locate_signal(self, base: Signal) -> tuple[Any, tuple[int, slice]]:
+    def _locate_signal(self, base: Signal) -> tuple[Any, tuple[int | slice, ...]]:
         graph = self.tensor_graph
         location = graph.signals[base]
-        return (graph.base_params | graph.saved_state)[location.key], (0, slice(*location.slices[0]))
+        index = slice(*location.slices[0])
+        return (graph.base_params | graph.saved_state)[location.key], (0, index) if location.minibatched else (index,)
 
     def read_signal(self, base: Signal) -> NDArray:
+        if base not in self.tensor_graph.signals:
+            return get_array(self._unused_values, base).copy()
         variable, index = self._locate_signal(base)
         return variable.numpy()[index].reshape(base.shape)
 
     def write_signals(self, values: Mapping[Signal, ArrayLike]) -> None:
         for base, value in values.items():
+            if base not in self.tensor_graph.signals:
+                get_array(self._unused_values, base)[...] = value
+                continue
             variable, index = self._locate_signal(base)
             array = variable.numpy().copy()
             array[index] = value
             variable.assign(array)
 
-    def reset_signals(self, kept: Collection[Signal]) -> None:
-        values = {base: self.read_signal(base) for base in kept}
-        self.reset(include_processes=False)
-        self.write_signals(values)
+    def reset_signals(self, kept: Collection[Signal], seed: int) -> None:
+        check_not_forked()
+        values: dict[Signal, Any] = {base: self.read_signal(base) for base in kept}
+        self.reset(include_probes=False, include_processes=False)
+        self.write_signals(values | offset_seeds(get_kernel_seeds(self.model.operators), seed))
+        self._restart_processes(seed)
+
+    def _restart_processes(self, seed: int) -> None:
+        graph, indices = self.tensor_graph, {op: index for index, op in enumerate(self.model.operators)}
+        for builder in graph.op_builder.op_builds.values():
+            builder = getattr(builder, "built_process", None)
+            if isinstance(builder, nengo_dl.process_builders.GenericProcessBuilder):
+                operators = builder.ops
+                builder.ops = [reseed_operator(op, indices[op], seed) for op in operators]
+                builder.build_post(graph.signals)
+                builder.ops = operators
+        # NengoDL evaluates the Nodes without input before each run, outside the graph.
+        for op, index in indices.items():
+            if isinstance(op, SimProcess) and op.input is None:
+                for node in graph.invariant_inputs:
+                    if self.model.sig[node].get("out") is op.output and node.output is op.process:
+                        shapes, rng = ((0,), op.output.shape, self.dt), create_rng(op.process.seed, index, seed)
+                        graph.input_funcs[node] = [op.process.make_step(*shapes, rng, op.process.make_state(*shapes))]

@@ -14,6 +14,8 @@ from nengo.exceptions import BuildError, SimulationError
 from nengo.rc import rc
 from numpy.typing import ArrayLike
 
+from nengo_rl.backends.devices import check_not_forked, get_device
+
 type Arrays = dict[str, jax.Array]
 type Kernel = Callable[..., Mapping[str, Any]]
 type Signals = Mapping[str, Signal]
@@ -97,7 +99,7 @@ class BoundKernel:
 
 @cache
 def compile_kernel(function: BoundKernel) -> Callable[[Mapping[str, Any]], Arrays]:
-    return jax.jit(lambda arguments: function(arguments))
+    return jax.jit(function.__call__, in_shardings=jax.sharding.make_single_device_sharding(get_device("cpu")))
 
 
 class SimKernel(Operator):
@@ -188,12 +190,13 @@ class SimKernel(Operator):
     def make_step(self, signals: Any, dt: float, rng: Any) -> Callable[[], None]:
         function = compile_kernel(self.function)
         arguments = {
-            name: jax.device_put(signals[signal]) if signal.readonly else signals[signal]
+            name: jax.device_put(signals[signal], get_device("cpu")) if signal.readonly else signals[signal]
             for name, signal in self.arguments.items()
         }
         targets = {name: signals[signal] for name, signal in self.results.items()}
 
         def step_kernel() -> None:
+            check_not_forked()
             # Results can alias the arguments, so all are copied before the first write.
             results = {name: np.array(value) for name, value in function(arguments).items()}
             for name, value in results.items():

@@ -14,6 +14,7 @@ from nengo.learning_rules import LearningRuleType
 from nengo.params import FrozenObject, NumberParam
 from numpy.typing import ArrayLike, NDArray
 
+from nengo_rl.backends.devices import use_cpu
 from nengo_rl.backends.kernel import (
     Kernel,
     SimKernel,
@@ -102,9 +103,10 @@ class KernelProcess(nengo.Process):
 
     def evaluate(self, inputs: ArrayLike, **arguments: Any) -> NDArray:
         """Return the output for each row of `inputs`, from the initial state and further kernel `arguments`."""
-        constants = {name: jnp.asarray(value) for name, value in (self.constants | self.state | arguments).items()}
-        function = jax.vmap(lambda x: self.kernel(x=x, **constants, **self.options)["output"])
-        return np.asarray(function(jnp.asarray(inputs, float)))
+        with use_cpu():
+            constants = {name: jnp.asarray(value) for name, value in (self.constants | self.state | arguments).items()}
+            function = jax.vmap(lambda x: self.kernel(x=x, **constants, **self.options)["output"])
+            return np.asarray(function(jnp.asarray(inputs, float)))
 
 
 @Builder.register(KernelProcess)

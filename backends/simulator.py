@@ -12,11 +12,12 @@ from nengo.exceptions import SimulatorClosed
 from nengo.utils.progress import Progress, ProgressTracker
 from numpy.typing import ArrayLike, NDArray
 
-from nengo_rl.backends.compiler.compilation import get_device
 from nengo_rl.backends.compiler.execution import Execution
 from nengo_rl.backends.compiler.loop import LoopInput
 from nengo_rl.backends.compiler.planner import Plan
+from nengo_rl.backends.devices import get_device
 from nengo_rl.backends.interrupts import defer_signals
+from nengo_rl.backends.reference import get_array
 
 
 class Simulator(nengo.simulator.Simulator):
@@ -159,7 +160,7 @@ class Simulator(nengo.simulator.Simulator):
 
     def read_signal(self, base: Signal) -> NDArray:
         """Return the value of a state signal, as an array that later steps do not modify."""
-        return self._signals[base].copy() if self._is_sharing_signals else self.execution.read_signal(base)
+        return get_array(self._signals, base).copy() if self._is_sharing_signals else self.execution.read_signal(base)
 
     def write_signals(self, values: Mapping[Signal, ArrayLike]) -> None:
         """Set state signals or writable constants without synchronizing the others."""
@@ -168,11 +169,14 @@ class Simulator(nengo.simulator.Simulator):
             for base, value in values.items():
                 self._signals[base] = value
 
-    def reset_signals(self, kept: Collection[Signal]) -> None:
-        """Restore the initial value of the clock and of every state signal not in `kept`."""
+    def reset_signals(self, kept: Collection[Signal], seed: int) -> None:
+        """Restart the simulation, so that it depends only on the signals in `kept` and on `seed`.
+
+        Probe data and environments are not affected.
+        """
         if self._is_sharing_signals:
             self.execution.upload_signals()
-        self.execution.reset_signals(kept)
+        self.execution.reset_signals(kept, seed)
         self._set_step_count(0)
         if self._is_sharing_signals:
             self.execution.download_signals()

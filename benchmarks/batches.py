@@ -83,7 +83,9 @@ def train_batch(configs: Sequence[RunConfig]) -> list[Checkpoint | None]:
     start_time, first = time.perf_counter(), configs[0]
     members = [BatchMember(config) for config in configs]
     checkpoints: list[Checkpoint | None] = []
-    with BatchSimulator((member.network for member in members), first.time_step, device=first.device) as batch:
+    with BatchSimulator(
+        (member.network for member in members), first.time_step, device=first.device, dtype="float32"
+    ) as batch:
         seconds = 0.0
         while batch.n_steps < first.max_steps:
             batch.run_steps(min(SEGMENT_STEPS, first.max_steps - batch.n_steps))

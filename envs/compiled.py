@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from jax import Array
 
+from nengo_rl.backends.devices import use_cpu
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.envs.driver import EnvironmentDriver
@@ -28,7 +29,9 @@ class ActionFormat(NamedTuple):
 @cache
 def get_state_types(functional: FunctionalEnvironment, parameter_count: int) -> tuple[list[Any], Any]:
     """Return the shapes and dtypes of the leaves of the environment's state, and its structure."""
-    return jax.tree.flatten(jax.eval_shape(lambda: functional.reset(jax.random.key(0), jnp.zeros(parameter_count))))
+    with use_cpu():
+        types = jax.eval_shape(lambda: functional.reset(jax.random.key(0), jnp.zeros(parameter_count)))
+    return jax.tree.flatten(types)
 
 
 def convert_action(x: Array, low: Array, high: Array, action_format: ActionFormat) -> Array:
@@ -89,7 +92,8 @@ def advance_environment(
 
 def create_compiled_process(driver: EnvironmentDriver, step_duration: float, is_episodic: bool) -> KernelProcess:
     """Return the process that replaces `driver`. With `is_episodic`, the loop ends with each episode."""
-    functional, parameters = create_functional(driver.env)
+    with use_cpu():
+        functional, parameters = create_functional(driver.env)
     space = driver.env.action_space
     if not isinstance(driver.env.observation_space, spaces.Box) or not isinstance(space, spaces.Box | spaces.Discrete):
         raise ValueError("A compiled environment needs Box observations, and Box or Discrete actions")

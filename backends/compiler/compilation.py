@@ -19,16 +19,6 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
-def get_device(name: str) -> Any:
-    """Return the first JAX device of the platform `name`: "cpu" or "gpu"."""
-    if name not in ("cpu", "gpu"):
-        raise ValueError(f"device must be 'cpu' or 'gpu', got {name!r}")
-    try:
-        return jax.devices(name)[0]
-    except RuntimeError as error:
-        raise ValueError(f"device={name!r} is not available; it needs a GPU and the extra 'gpu'") from error
-
-
 @lru_cache(maxsize=32)
 def _create_jitted_loop(program: Program, device: Any, batch_shape: tuple[int, ...]) -> Any:
     is_cpu = device.platform == "cpu"

@@ -13,6 +13,9 @@ from nengo_rl.backends.compiler.compilation import compile_loop
 from nengo_rl.backends.compiler.host import Host
 from nengo_rl.backends.compiler.loop import LoopInput, LoopOutput
 from nengo_rl.backends.compiler.planner import Plan
+from nengo_rl.backends.devices import check_not_forked
+from nengo_rl.backends.reference import get_array
+from nengo_rl.backends.restart import offset_seeds
 
 
 class Execution:
@@ -31,6 +34,10 @@ class Execution:
             run.source: (index, slice(run.start, run.start + run.length))
             for index, bank in enumerate(self._banks)
             for run in bank.runs
+        }
+        self._indices = {op: index for index, op in enumerate(model.operators)}
+        self._host_bases = {
+            signal.base for group in plan.host_groups for op in group.operators for signal in op.sets + op.updates
         }
         self._token = np.asarray(self.host.token, plan.program.dtype)
         self._loop: Callable[[LoopInput], LoopOutput] | None = None
@@ -51,7 +58,7 @@ class Execution:
     def read_signal(self, base: Signal) -> NDArray:
         """Return the value of a state signal or a constant. Later steps do not modify the returned array."""
         if base not in self._locations:
-            return self._values[base].copy()
+            return get_array(self._values, base).copy()
         bank_index, index = self._locations[base]
         return np.asarray(self.state[bank_index]).reshape(-1)[index].reshape(base.shape)
 
@@ -66,13 +73,20 @@ class Execution:
             self.state[bank_index] = array
 
     def _write_constant(self, base: Signal, value: ArrayLike) -> None:
-        self._values[base] = value
+        get_array(self._values, base)[...] = value
         for index, bank in enumerate(self.plan.layout.constants):
             if any(run.source is base for run in bank.runs):
                 self.constants[index], self._is_on_device = bank.pack(self._values), False
 
-    def reset_signals(self, kept: Collection[Signal]) -> None:
-        """Restore the initial value of every state signal that is not in `kept`."""
+    def reset_signals(self, kept: Collection[Signal], seed: int) -> None:
+        """Restore the initial value of every state signal that is not in `kept`, and reseed the operators."""
+        check_not_forked()
+        for base in self._host_bases:
+            if base not in kept:
+                self._values.reset(base)
+        self.host.restart(self._indices, seed)
+        for table in self.plan.tables:
+            table.restart(self._indices[table.source], self._model.dt, seed)
         if not self._initial_state:
             self._initial_state = jax.device_put([bank.pack({}) for bank in self._banks], self.device)
         state, merged_values = list(self._initial_state), {}
@@ -83,7 +97,7 @@ class Execution:
             else:
                 merged_values[base] = self.read_signal(base)
         self.state = state
-        self.write_signals(merged_values)
+        self.write_signals(merged_values | offset_seeds(self.plan.seed_signals, seed))
 
     def create_tables(self, completed_steps: int, step_limit: int) -> list[NDArray]:
         """Return the input tables for up to `step_limit` steps, at most the plan's chunk size."""
@@ -104,6 +118,7 @@ class Execution:
             kernel.check_error_flag(self.read_signal)
 
     def run_chunk(self, completed_steps: int, step_limit: int) -> tuple[LoopInput, LoopOutput]:
+        check_not_forked()
         with jax.enable_x64(self.plan.program.dtype == "float64"):
             if not self._is_on_device:
                 self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True

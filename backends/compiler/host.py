@@ -6,7 +6,7 @@ end the loop after the current time step.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from nengo.builder import Model, Operator, Signal
 from numpy.typing import NDArray
 
 from nengo_rl.backends.python_step import SimPythonStep
+from nengo_rl.backends.restart import restart_step
 
 # Writes a group's outputs and the token to its second argument.
 type GroupFunction = Callable[[NDArray, NDArray], None]
@@ -59,6 +60,8 @@ class Host:
         self.should_stop: Callable[[], Any] = bool
         self.token = float(next(_tokens) % 2**23 + 1)  # Exact in float32.
         self._step_counts = [0] * len(groups)
+        self._step_functions: list[tuple[Sequence[Operator], list[Callable[[], None]]]] = []
+        self._dt, self._values = model.dt, values
         self.functions = [self._create_function(index, group, model, values, rng) for index, group in enumerate(groups)]
 
     def _create_function(
@@ -69,6 +72,7 @@ class Host:
             return create_direct_function(first, dt)
         inputs, outputs = pair_with_slices(group.inputs, values), pair_with_slices(group.outputs, values)
         step_functions = [op.make_step(values, dt, rng) for op in group.operators]
+        self._step_functions.append((group.operators, step_functions))
         step_counts, step, time = self._step_counts, values[model.step], values[model.time]
 
         def run_operators(argument: NDArray, result: NDArray) -> None:
@@ -83,6 +87,13 @@ class Host:
             result[-1] = argument[-1]
 
         return run_operators
+
+    def restart(self, indices: Mapping[Operator, int], seed: int) -> None:
+        """Replace the step functions with new ones for `seed`, except those of environments."""
+        for operators, step_functions in self._step_functions:
+            for position, op in enumerate(operators):
+                if not isinstance(op, SimPythonStep):
+                    step_functions[position] = restart_step(op, indices[op], self._values, self._dt, seed)
 
     @contextmanager
     def serve_calls(self, completed_steps: int, error: BaseException | None = None) -> Iterator[None]:

@@ -85,12 +85,12 @@ def lower_process(op: SimProcess, model: Model, rng: np.random.RandomState) -> l
     operators: list[Operator] | None
     if op.input is not None:
         operators = lower_synapse(process, op.input, output, op, model.dt)
-    elif (generate := create_generator(process, output.shape, model.dt, rng)) is None:
+    elif (generate := create_generator(process, output.shape, model.dt, process.get_rng(rng))) is None:
         return None
     elif isinstance(process, FilteredNoise):
         noise = Signal(shape=output.shape, name="noise")
         operators = lower_synapse(process.synapse, noise, output, op, model.dt)
-        operators = operators and [SimTable(noise, generate), *operators]
+        operators = operators and [SimTable(noise, generate, op), *operators]
     else:
-        operators = [SimTable(output, generate)]
+        operators = [SimTable(output, generate, op)]
     return operators and operators + ([Copy(output, op.output, inc=True)] if op.mode == "inc" else [])

@@ -19,6 +19,7 @@ from nengo_rl.backends.compiler.program import HostInstruction, KernelInstructio
 from nengo_rl.backends.compiler.schedule import schedule_groups
 from nengo_rl.backends.compiler.tables import SimTable
 from nengo_rl.backends.kernel import SimKernel, create_signal
+from nengo_rl.backends.restart import get_kernel_seeds
 
 MAX_CHUNK_STEPS = 2048
 MAX_CHUNK_ELEMENTS = 2**18  # Bounds the probe buffers and input tables of one chunk.
@@ -75,6 +76,7 @@ class Plan:
                     self._writers[signal.base].add(op)
         self.layout = Layout(frozenset(self._writers), dtype)
         self.checked_kernels = [op for op in model.operators if isinstance(op, SimKernel) and op.error_message]
+        self.seed_signals = get_kernel_seeds(op for members in lowered.values() for op in members or ())
         self.layout.allocate_state([model.step])
         merge_keys = {op: get_merge_key(lowered[op], is_merging) for op in model.operators}
         for group in schedule_groups(model.operators, successors, merge_keys):

@@ -9,9 +9,12 @@ from collections.abc import Callable
 import nengo
 import numpy as np
 from nengo.builder import Operator, Signal
+from nengo.builder.processes import SimProcess
 from nengo.dists import Gaussian, Uniform
 from nengo.processes import FilteredNoise, Piecewise, PresentInput, WhiteNoise, WhiteSignal
 from numpy.typing import NDArray
+
+from nengo_rl.backends.restart import create_rng
 
 type Generator = Callable[[NDArray[np.int64]], NDArray]  # Consecutive step numbers -> one row each
 
@@ -19,14 +22,22 @@ type Generator = Callable[[NDArray[np.int64]], NDArray]  # Consecutive step numb
 class SimTable(Operator):
     """Sets `output` to the row that `generate` returns for the current step."""
 
-    def __init__(self, output: Signal, generate: Generator) -> None:
+    def __init__(self, output: Signal, generate: Generator, source: SimProcess) -> None:
         super().__init__()
-        self.output, self._generate = output, generate
+        self.output, self._generate, self.source = output, generate, source
         self.sets = [output]
         self.incs: list[Signal] = []
         self.reads: list[Signal] = []
         self.updates: list[Signal] = []
         self._first_step, self._rows = 1, np.zeros((0, output.size))
+
+    def restart(self, index: int, dt: float, seed: int) -> None:
+        """Draw the rows from the stream for `seed` of the source operator, which has `index` in the model."""
+        process = self.source.process
+        if type(process) in (WhiteNoise, FilteredNoise, WhiteSignal):
+            generate = create_generator(process, self.output.shape, dt, create_rng(process.seed, index, seed))
+            self._generate, self._rows = generate or self._generate, self._rows[:0]
+            self._first_step = 1
 
     def get_rows(self, first_step: int, row_count: int) -> NDArray:
         """Return the rows from `first_step` on. Rows that an interrupted chunk left are reused."""
@@ -62,10 +73,10 @@ def create_generator(
 ) -> Generator | None:
     """Return the generator of a stock process without input, or None for any other process."""
     if type(process) in (WhiteNoise, FilteredNoise):
-        return create_noise_generator(process, shape[0], dt, process.get_rng(rng))
+        return create_noise_generator(process, shape[0], dt, rng)
     if type(process) is Piecewise:
         return create_piecewise_generator(process, dt)
     if type(process) in (WhiteSignal, PresentInput):  # Their step functions are lookups.
-        get_row = process.make_step((0,), shape, dt, process.get_rng(rng), {})
+        get_row = process.make_step((0,), shape, dt, rng, {})
         return lambda steps: np.array([get_row(time) for time in (steps * dt).tolist()])
     return None

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from nengo_rl.backends.devices import get_device
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.encoders import GridCellEncoder, SSPEncoder
 from nengo_rl.encoders.phases import PhaseEncoder, compute_phases, compute_pointer
@@ -53,7 +54,7 @@ class FeatureEncoder:
             self.size = encoder.pointer.size_out
             scaler_constants = encoder.scaler.constants | {"is_training": float(is_calibrating)}
             self._state, self._constants = jax.device_put(
-                (encoder.scaler.state, (scaler_constants, encoder.phases.output.constants))
+                (encoder.scaler.state, (scaler_constants, encoder.phases.output.constants)), get_device("cpu")
             )
 
     def start_episode(self) -> None:

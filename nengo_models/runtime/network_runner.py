@@ -9,7 +9,7 @@ from nengo.builder import Model, Signal
 from nengo.cache import NoDecoderCache
 from numpy.typing import NDArray
 
-from nengo_rl.backends.kernel import MAX_SEED, SimKernel, get_step_period
+from nengo_rl.backends.kernel import get_step_period
 from nengo_rl.backends.reference import ReferenceSimulator
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.backends.simulator import Simulator
@@ -62,10 +62,6 @@ class NetworkRunner(Runner):
         self._state_signals = {name: s for name, s in network.get_state_signals(model).items() if s in used_signals}
         self._episode_signal = model.sig[network.environment.node.output].get("episode")
         self._kept_signals = frozenset(self._state_signals.values())
-        kernels = [op for op in model.operators if isinstance(op, SimKernel)]
-        self._seeds = {
-            op.arguments["seed"]: op.arguments["seed"].initial_value.item() for op in kernels if "seed" in op.arguments
-        }
 
     def get_state(self) -> dict[str, NDArray]:
         return {name: self.simulator.read_signal(signal) for name, signal in self._state_signals.items()}
@@ -74,8 +70,7 @@ class NetworkRunner(Runner):
         self.simulator.write_signals({signal: state[name] for name, signal in self._state_signals.items()})
 
     def reset_transient_state(self, seed: int) -> None:
-        self.simulator.reset_signals(self._kept_signals)
-        self.simulator.write_signals({signal: (base + seed) & MAX_SEED for signal, base in self._seeds.items()})
+        self.simulator.reset_signals(self._kept_signals, seed)
 
     def run_episode(self, max_steps: int, should_stop: Callable[[], Any]) -> None:
         driver = self.driver

@@ -15,6 +15,7 @@ from nengo.processes import FilteredNoise, Piecewise, WhiteNoise, WhiteSignal
 
 import nengo_rl
 from nengo_rl.backends.compiler.loop import LoopInput, create_loop
+from nengo_rl.backends.internals.jax_api import has_nvidia_gpu
 
 from helpers import assert_matches_reference, run_process, simulate, wire_actor_critic
 
@@ -170,7 +171,7 @@ def test_interrupt_ends_a_run_after_a_whole_step():
     assert len(simulator.data[probe]) == simulator.n_steps == 10
 
 
-@pytest.mark.skipif(jax.default_backend() == "gpu", reason="A GPU is present")
+@pytest.mark.skipif(has_nvidia_gpu(), reason="A GPU is present")
 def test_missing_device_is_an_error():
     with pytest.raises(ValueError, match="device='gpu' is not available"):
         nengo_rl.Simulator(nengo.Network(), device="gpu")

@@ -1,0 +1,1 @@
+"""Every use of a private or experimental API, in one module per library."""
