@@ -1,9 +1,11 @@
 """`nengo-rl gui`."""
 
+import math
 import re
 import signal
 import tempfile
 import threading
+import warnings
 import webbrowser
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,37 +19,84 @@ from tyro.conf import Positional
 from nengo_rl.benchmarks.cli.options import Settings
 
 SCRIPT_NAMES = {"actor-critic": "actor_critic_gui.py", "stqn": "stqn_gui.py"}
+DEFAULT_SCRIPT_NAME = "controller_gui.py"
+MAX_PORT = 65_535
+
+
+def format_literal(value: Any) -> str:
+    """Return ASCII Python source that evaluates to `value` without any import."""
+    match value:
+        case float() if not math.isfinite(value):
+            return f"float('{value}')"
+        case None | str() | int() | float():
+            return ascii(value)
+        case list():
+            return f"[{', '.join(map(format_literal, value))}]"
+        case tuple():
+            return f"({''.join(f'{format_literal(item)}, ' for item in value)})"
+        case dict():
+            return f"{{{', '.join(f'{format_literal(key)}: {format_literal(item)}' for key, item in value.items())}}}"
+    raise ValueError(f"A script's settings must be numbers, strings, lists or tables of them, got {value!r}")
 
 
 def write_script(path: Path, model_name: str, source: str, settings: Mapping[str, Any]) -> None:
     """Write the model's script and layout to new files, with `source` and `settings` as literals."""
-    templates, name = files("nengo_rl.gui.scripts"), SCRIPT_NAMES[model_name]
-    arguments = ", ".join([ascii(source), *(f"{key}={value!a}" for key, value in settings.items())])
+    templates, name = files("nengo_rl.gui.scripts"), SCRIPT_NAMES.get(model_name, DEFAULT_SCRIPT_NAME)
+    arguments = ", ".join([ascii(source), *(f"{key}={format_literal(value)}" for key, value in settings.items())])
     script = re.sub(r"create_model\(.*\)", lambda _: f"create_model({arguments})", (templates / name).read_text())
-    for target, text in ((path, script), (Path(f"{path}.cfg"), (templates / f"{name}.cfg").read_text())):
+    texts = {path: script, Path(f"{path}.cfg"): (templates / f"{name}.cfg").read_text()}
+    if existing := next(filter(Path.exists, texts), None):
+        raise FileExistsError(f"{existing} exists; pass a new file to --script, or open a script with `nengo {path}`")
+    for target, text in texts.items():
         with target.open("x") as file:
             file.write(text)
 
 
-def serve_script(path: Path, port: int, opens_browser: bool) -> None:
+def create_server(path: Path, port: int) -> Any:
+    """Return a Nengo GUI that listens on `port`. It reads the script at `path` when a page opens."""
     from nengo_gui import exec_env
     from nengo_gui.gui import BaseGUI
     from nengo_gui.guibackend import GuiServerSettings, ModelContext
 
-    exec_env.known_modules.remove("nengo_dl")  # Probing for it would import TensorFlow.
-    gui = BaseGUI(ModelContext(filename=str(path)), GuiServerSettings(("127.0.0.1", port), auto_shutdown=0))
+    if not 0 <= port <= MAX_PORT:
+        raise ValueError(f"--port must be from 0 to {MAX_PORT}, got {port}")
+    # Probing for nengo_dl would import TensorFlow.
+    exec_env.known_modules[:] = [name for name in exec_env.known_modules if name != "nengo_dl"]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Cannot bind to address")  # The warning has the cause.
+            return BaseGUI(ModelContext(filename=str(path)), GuiServerSettings(("127.0.0.1", port), auto_shutdown=0))
+    except (OSError, UserWarning) as error:
+        raise OSError(f"Cannot use --port {port}; pass another, or 0 for a free one: {error}") from None
+
+
+def run_server(gui: Any, opens_browser: bool) -> None:
     url = str(gui.server.get_url())
-    print(f"Nengo GUI is at {url}\nPress Ctrl+C to stop it.", flush=True)
-    if opens_browser:
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
+        print(f"Nengo GUI is at {url}\nPress Ctrl+C to stop it.", flush=True)
+        if opens_browser:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         gui.start()
 
 
+def resolve_arguments(source: str | None, config: Path | None, overrides: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the source and the keyword arguments of `create_model`. They do not refer to the file `config`."""
+    from nengo_rl.runtime.config_files import read_settings
+
+    values = read_settings(config)
+    env_id = values.pop("env_id", None)
+    if source is not None and Path(source).exists():
+        return str(Path(source).resolve()), values | ({"env_id": env_id} if env_id else {}) | overrides
+    if not isinstance(source := source or env_id, str):
+        raise ValueError("Pass an environment id or a run directory, or set env_id in the configuration file")
+    return source, ({"config": values} if values else {}) | overrides
+
+
 def open_gui(
-    source: Annotated[Positional[str], tyro.conf.arg(metavar="ENV_ID|RUN_DIRECTORY")],
+    source: Annotated[Positional[str | None], tyro.conf.arg(metavar="ENV_ID|RUN_DIRECTORY")] = None,
     *,
+    config: Path | None = None,
     script: Path | None = None,
     port: int = 0,
     no_browser: bool = False,
@@ -57,6 +106,7 @@ def open_gui(
 
     Args:
         source: Gymnasium id, or the run directory of a trained agent.
+        config: TOML file with any of the settings; flags override it.
         script: New file that keeps the script and its layout; by default they are temporary.
         port: Port on 127.0.0.1; 0 selects a free one.
         no_browser: Print the address without opening it.
@@ -67,10 +117,10 @@ def open_gui(
     import_extra("nengo_gui", "gui")
     from nengo_rl.gui import create_model
 
-    overrides = get_overrides(settings)
-    source = str(Path(source).resolve()) if Path(source).exists() else source
-    model_name = create_model(source, **overrides).label  # Reports invalid input before the page opens.
+    source, arguments = resolve_arguments(source, config, get_overrides(settings))
+    model_name = create_model(source, **arguments).label  # Reports invalid input before the page opens.
     with tempfile.TemporaryDirectory() as directory:
-        path = script or Path(directory) / SCRIPT_NAMES[model_name]
-        write_script(path, model_name, source, overrides)
-        serve_script(path, port, not no_browser)
+        path = script or Path(directory) / SCRIPT_NAMES.get(model_name, DEFAULT_SCRIPT_NAME)
+        gui = create_server(path, port)  # First, so that its failure leaves no file.
+        write_script(path, model_name, source, arguments)
+        run_server(gui, not no_browser)

@@ -1,6 +1,5 @@
 """Views of STQN. Each function adds a Node to the current network and returns it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import nengo
@@ -9,35 +8,22 @@ from numpy.typing import NDArray
 
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.envs.pong.physics import AGENT_X, TABLE_SIZE
-from nengo_rl.gui import svg
+from nengo_rl.gui import markup, svg
+from nengo_rl.gui.svg import format_circle
 from nengo_rl.gui.views import add_view
 from nengo_rl.stqn.network import STQN
 
 PHASE_COLORS = {"past": "#4c9be8", "current": "#ffffff", "future": "#ff6b57"}
 TABLE_COLOR, TARGET_COLOR = "#141a24", "#ffd84d"
 ZOOM_RADIUS = 60  # Pixels around the ball.
-CAPTION_HEIGHT = 26
 
 
 def format_table(content: str, caption: str) -> str:
-    """Return `content`, whose y axis points up, on a table with a caption below it."""
+    """Return `content`, whose y axis points up, on a table with the HTML `caption` below it."""
     background = svg.format_rectangle(0, 0, TABLE_SIZE, TABLE_SIZE, TABLE_COLOR)
     group = f'<g transform="matrix(1 0 0 -1 0 {TABLE_SIZE})">{content}</g>'
     flipped = f'<svg width="{TABLE_SIZE}" height="{TABLE_SIZE}">{group}</svg>'
-    footer = svg.format_rectangle(0, TABLE_SIZE + 1, TABLE_SIZE, CAPTION_HEIGHT, TABLE_COLOR)
-    return svg.format_svg(
-        f'{background}{flipped}{footer}<g font-size="16">{caption}</g>', TABLE_SIZE, TABLE_SIZE + CAPTION_HEIGHT
-    )
-
-
-def format_caption(text: str, position: float = 0.5, color: str = "#ddd") -> str:
-    return svg.format_text(position * TABLE_SIZE, TABLE_SIZE + 19, text, "middle", color)
-
-
-def format_circle(center: Sequence[float], radius: float, color: str, opacity: float = 1.0) -> str:
-    return (
-        f'<circle cx="{center[0]:.1f}" cy="{center[1]:.1f}" r="{radius:.1f}" fill="{color}" opacity="{opacity:.2f}"/>'
-    )
+    return markup.format_panel(svg.format_svg(background + flipped, TABLE_SIZE, TABLE_SIZE), caption)
 
 
 def format_surroundings(circles: str, ball: NDArray, caption: str) -> str:
@@ -61,10 +47,10 @@ def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Tabl
             svg.format_rectangle(left - width, bottom - height, 2 * width, 2 * height, f"rgb{color}")
             for left, bottom, width, height, color in pong.get_rectangles()
         )
-        caption = format_caption(f"opponent {pong.game.opponent_points} : {pong.game.agent_points} agent", 0.3)
+        caption = markup.format_text(f"opponent {pong.game.opponent_points} : {pong.game.agent_points} agent ")
         return format_table(
             content + format_circle((AGENT_X, x[0]), 5, TARGET_COLOR, 0.8),
-            caption + format_caption("● prediction", 0.8, TARGET_COLOR),
+            caption + markup.format_legend_entry("prediction", TARGET_COLOR),
         )
 
     return add_view(draw_table, [stqn.pfc.target], label)
@@ -73,9 +59,7 @@ def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Tabl
 def add_phase_view(stqn: STQN, label: str = "Place cells by theta phase") -> nengo.Node:
     """Show the cells around the ball in the color of their phase; those that spike are large."""
     centers, colors = stqn.place_cells.centers, list(PHASE_COLORS.values())
-    legend = "".join(
-        format_caption(name, 0.2 + 0.3 * index, color) for index, (name, color) in enumerate(PHASE_COLORS.items())
-    )
+    legend = "".join(markup.format_legend_entry(name, color) for name, color in PHASE_COLORS.items())
 
     def draw_phases(x: NDArray) -> str:
         spikes, phases = x[4:].reshape(2, -1)
@@ -99,7 +83,7 @@ def add_successor_view(stqn: STQN, label: str = "Successor field") -> nengo.Node
         circles = "".join(
             format_circle(centers[cell], 4.5, "#6fe3b0", rates[cell] ** 0.4) for cell in np.flatnonzero(rates)
         )
-        return format_surroundings(circles, x[:4], format_caption("spike probability around the ball"))
+        return format_surroundings(circles, x[:4], markup.format_text("spike probability around the ball"))
 
     return add_view(draw_field, [stqn.place_cells.input, stqn.place_cells.rates], label)
 
@@ -112,6 +96,6 @@ def add_vote_view(stqn: STQN, label: str = "PFC vote") -> nengo.Node:
         content = svg.format_line(zip(widths, stqn.pfc.action_points, strict=True), "#6fe3b0") + format_circle(
             (300, x[0]), 5, TARGET_COLOR
         )
-        return format_table(content, format_caption("votes (across) for each height (up)"))
+        return format_table(content, markup.format_text("votes (across) for each height (up)"))
 
     return add_view(draw_votes, [stqn.pfc.target, stqn.pfc.votes], label)
