@@ -1,0 +1,1 @@
+"""Standard behavioral tasks in physical units. See docs/tasks.md."""
