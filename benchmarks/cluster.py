@@ -8,7 +8,11 @@ from contextlib import ExitStack, contextmanager
 import dask.config
 from distributed import Client, LocalCluster
 
-LOCAL_SETTINGS = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.limit": "1h"}
+LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    "distributed.scheduler.allowed-failures": 0,  # TaskQueue repeats the tasks of a worker that has died.
+}
 
 
 @contextmanager

@@ -2,17 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from nengo_rl.benchmarks.file_names import create_file_name, reserve_name
 from nengo_rl.config import CONFIG_TYPES, RunConfig, Settings
 from nengo_rl.runtime.config_files import create_config, validate_settings
 
 MAX_RUN_COUNT = 100_000
 PRODUCT_KEYS = {"env_id": "environments", "model": "models", "seed": "seeds"}
+
+type Condition = tuple[str, str]  # An environment id and a label
 
 
 class Experiment(Settings):
@@ -36,9 +39,15 @@ class Run(NamedTuple):
     evaluation_episodes: int
 
 
-def create_file_name(text: str) -> str:
-    """Return a single path component for `text`."""
-    return re.sub(r"[^\w.=-]+|^\.", "_", text, flags=re.ASCII)[:100] or "_"
+def assign_paths(runs: Iterable[Run], existing: Mapping[Condition, Path]) -> Iterator[Run]:
+    """Give each environment and label a directory of its own: the one in `existing`, or else a new one."""
+    directories, reserved = dict(existing), {path.as_posix().casefold() for path in existing.values()}
+    for run in runs:
+        condition = (run.config.env_id or "", run.label)
+        if condition not in directories:
+            name = "/".join(map(create_file_name, condition))
+            directories[condition] = Path(reserve_name(name, repr(condition), reserved))
+        yield run._replace(path=directories[condition] / f"seed-{run.config.seed}")
 
 
 def select_applicable(values: Mapping[str, Any], model: str, models: list[str]) -> dict[str, Any]:
@@ -46,6 +55,15 @@ def select_applicable(values: Mapping[str, Any], model: str, models: list[str]) 
     known = {key for name in models if name in CONFIG_TYPES for key in CONFIG_TYPES[name].model_fields}
     own = CONFIG_TYPES[model].model_fields if model in CONFIG_TYPES else {}
     return {key: value for key, value in values.items() if key in own or key not in known}
+
+
+def select_encoders(experiment: Experiment, name: str) -> list[str]:
+    """Return the encoders that the labels of the override `name` show; "" for none."""
+    if "encoder" not in experiment.overrides[name]:
+        return experiment.encoders or [""]
+    encoder = experiment.overrides[name]["encoder"]
+    is_in_name = not experiment.encoders and encoder in re.findall(r"[\w-]+", name)
+    return ["" if is_in_name else encoder]
 
 
 def expand_product(experiment: Experiment) -> Iterator[Run]:
@@ -56,14 +74,13 @@ def expand_product(experiment: Experiment) -> Iterator[Run]:
         experiment.seeds, experiment.environments, experiment.models, experiment.overrides
     ):
         has_encoder = model in CONFIG_TYPES and "encoder" in CONFIG_TYPES[model].model_fields
-        for encoder in experiment.encoders if has_encoder and experiment.encoders else [""]:
+        for encoder in select_encoders(experiment, name) if has_encoder else [""]:
             values = experiment.settings | ({"encoder": encoder} if encoder else {}) | experiment.overrides[name]
             config = create_config(
                 select_applicable(values, model, experiment.models), env_id=env_id, model=model, seed=seed
             )
             label = " ".join(filter(None, (model, encoder, name)))
-            path = Path(create_file_name(env_id), create_file_name(label), f"seed-{seed}")
-            yield Run(config, label, path, experiment.evaluation_episodes)
+            yield Run(config, label, Path(), experiment.evaluation_episodes)
 
 
 def expand_experiment(values: Mapping[str, Any]) -> list[Run]:
@@ -79,9 +96,9 @@ def expand_experiment(values: Mapping[str, Any]) -> list[Run]:
     )
     if run_count > MAX_RUN_COUNT:
         raise ValueError(f"The experiment has up to {run_count:,} runs; the limit is {MAX_RUN_COUNT:,}")
-    runs: dict[str, Run] = {}
-    for run in itertools.chain.from_iterable(map(expand_product, experiments)):
-        if runs.setdefault(str(run.path).casefold(), run) is not run:
+    runs: dict[Path, Run] = {}
+    for run in assign_paths(itertools.chain.from_iterable(map(expand_product, experiments)), {}):
+        if runs.setdefault(run.path, run) is not run:
             raise ValueError(
                 f"Invalid experiment: two runs would use {run.path}; remove the duplicate or rename an override"
             )

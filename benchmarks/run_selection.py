@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from nengo_rl.benchmarks.experiment import create_file_name
+from nengo_rl.benchmarks.file_names import create_file_name
 from nengo_rl.config import RunConfig
 from nengo_rl.runtime.config_files import create_config, read_settings
 from nengo_rl.runtime.run_directory import RunDirectory

@@ -1,6 +1,7 @@
 """Bayesian search. A trial trains in stages, and Optuna can prune it between them."""
 
 import math
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
-from distributed import Client, as_completed
+from distributed import Client, KilledWorker
 from numpy.typing import NDArray
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from nengo_rl.benchmarks.batches import MAX_BATCH_SIZE, get_batch_key, group_configs, train_batch
 from nengo_rl.benchmarks.benchmark import check_configs
 from nengo_rl.benchmarks.cluster import open_client
 from nengo_rl.benchmarks.progress import create_progress_bar
+from nengo_rl.benchmarks.study import count_finished_trials, open_study
 from nengo_rl.benchmarks.sweep_space import Sweep
+from nengo_rl.benchmarks.tasks import TaskQueue, map_groups
 from nengo_rl.config import RunConfig
 from nengo_rl.runtime.agent import Agent, DivergenceError
 from nengo_rl.runtime.config_files import format_config
@@ -26,7 +28,6 @@ from nengo_rl.runtime.run_directory import RunDirectory
 
 STAGE_FRACTIONS = (0.125, 0.25, 0.5, 1.0)
 SCORE_WINDOW = 100
-FINISHED_STATES = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
 
 
 class StageResult(NamedTuple):
@@ -70,31 +71,14 @@ def score_batch(configs: Sequence[RunConfig]) -> list[float]:
     ]
 
 
-def open_study(sweep: Sweep, directory: Path) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = JournalStorage(JournalFileBackend(str(directory / "study.log")))
-    pruner = optuna.pruners.MedianPruner(n_startup_trials=8)
-    study = optuna.create_study(
-        storage=storage, study_name="sweep", direction="maximize", pruner=pruner, load_if_exists=True
-    )
-    definition = sweep.model_dump(mode="json", exclude={"trial_count"})
-    if study.user_attrs.get("definition", definition) != definition:
-        raise ValueError(
-            f"{directory} holds a study with other settings, seeds or parameters; use another --output-directory"
-        )
-    study.set_user_attr("definition", definition)
-    for trial in study.get_trials(states=(TrialState.RUNNING,)):  # Left by an interrupted sweep.
-        storage.set_trial_user_attr(trial._trial_id, "is_interrupted", True)
-        study.tell(trial.number, state=TrialState.FAIL)
-        study.enqueue_trial(trial.params)
-    study.sampler = optuna.samplers.TPESampler(seed=len(study.trials), constant_liar=True)
-    return study
-
-
-def count_finished_trials(study: optuna.Study) -> int:
-    return sum(
-        "is_interrupted" not in trial.user_attrs for trial in study.get_trials(deepcopy=False, states=FINISHED_STATES)
-    )
+def get_result[R](outcome: R | Exception, failure: R) -> R:
+    """Return a task's result, or `failure` if it ended its worker's process. Raise any other exception."""
+    if isinstance(outcome, KilledWorker):
+        print("A trial failed, because it ended the process of its worker.", file=sys.stderr)
+        return failure
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def finish_trial(study: optuna.Study, trial: optuna.Trial, score: float) -> None:
@@ -105,22 +89,18 @@ def finish_trial(study: optuna.Study, trial: optuna.Trial, score: float) -> None
 
 
 def run_staged_trials(sweep: Sweep, study: optuna.Study, client: Client, trial_count: int, advance: Any) -> None:
-    futures, stages = as_completed(loop=client.loop), {}
+    queue = TaskQueue(client, train_stage)
     distributions = {name: parameter.create_distribution() for name, parameter in sweep.parameters.items()}
 
     def submit_stage(trial: optuna.Trial, stage: int, checkpoints: list[bytes]) -> None:
-        future = client.submit(
-            train_stage, sweep.create_configs(trial.params), STAGE_FRACTIONS[stage], checkpoints, pure=False
-        )
-        stages[future] = trial, stage
-        futures.add(future)
+        queue.submit_task((trial, stage), sweep.create_configs(trial.params), STAGE_FRACTIONS[stage], checkpoints)
 
-    while trial_count or stages:
-        while trial_count and len(stages) <= len(client.nthreads()):
+    while trial_count or queue.has_tasks:
+        while trial_count and queue.active_count <= len(client.nthreads()):
             submit_stage(study.ask(distributions), 0, [])
             trial_count -= 1
-        future = next(futures)
-        (trial, stage), (score, checkpoints) = stages.pop(future), future.result()
+        (trial, stage), outcome = queue.wait_for_outcome()
+        score, checkpoints = get_result(outcome, StageResult(math.nan, []))
         if checkpoints and stage + 1 < len(STAGE_FRACTIONS):
             if math.isfinite(score):
                 trial.report(score, stage)
@@ -140,10 +120,9 @@ def run_batched_trials(sweep: Sweep, study: optuna.Study, client: Client, trial_
     for start in range(0, trial_count, round_size):
         trials = [study.ask(distributions) for _ in range(min(round_size, trial_count - start))]
         configs = [config for trial in trials for config in sweep.create_configs(trial.params)]
-        groups, scores = group_configs(configs), np.zeros(len(configs))
-        futures = [client.submit(score_batch, [configs[index] for index in group], pure=False) for group in groups]
-        for group, future in zip(groups, futures, strict=True):
-            scores[group] = future.result()
+        scores = np.zeros(len(configs))
+        for index, outcome in map_groups(client, score_batch, configs, group_configs(configs)):
+            scores[index] = get_result(outcome, math.nan)
         for trial, score in zip(trials, scores.reshape(len(trials), -1).mean(axis=1), strict=True):
             finish_trial(study, trial, score)
         advance(len(trials))
@@ -153,10 +132,12 @@ def run_sweep(
     sweep: Sweep, directory: Path, scheduler: str | None = None, worker_count: int | None = None
 ) -> Mapping[str, Any]:
     """Run the trials that remain, write best.toml, and return the best score and parameters."""
-    extremes = sweep.create_extreme_configs()
+    extremes, best_path = sweep.create_extreme_configs(), directory / "best.toml"
     check_configs(extremes)
     with RunDirectory(directory).lock():
-        study = open_study(sweep, directory)
+        study = open_study(sweep.model_dump(exclude={"trial_count"}), directory)
+        if not study.trials and best_path.exists():
+            raise ValueError(f"{best_path} is not from the study in {directory}; use another --output-directory")
         finished_count = count_finished_trials(study)
         if finished_count < sweep.trial_count:
             run_trials = run_batched_trials if all(map(get_batch_key, extremes)) else run_staged_trials
@@ -167,7 +148,7 @@ def run_sweep(
                 )
         if not study.get_trials(states=(TrialState.COMPLETE,)):
             raise ValueError(
-                "No trial has a score: each diverged or ended no episode; raise max_steps or narrow the ranges"
+                "No trial has a score: each failed, diverged or ended no episode; raise max_steps or narrow the ranges"
             )
-        write_atomic(directory / "best.toml", format_config(sweep.create_configs(study.best_params)[0]))
+        write_atomic(best_path, format_config(sweep.create_configs(study.best_params)[0]))
     return {"score": study.best_value, "parameters": study.best_params}

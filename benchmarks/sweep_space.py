@@ -64,6 +64,8 @@ def read_sweep(values: Mapping[str, Any]) -> Sweep:
     sweep = validate_settings(Sweep, values)
     if "env_id" not in sweep.settings:
         raise ValueError("Invalid sweep: settings.env_id is required")
+    if "seed" in sweep.settings:
+        raise ValueError("Invalid sweep: 'seed' cannot be a setting; use 'seeds'")
     for key in ("seed", "max_steps", "max_episodes"):
         if key in sweep.parameters:
             raise ValueError(f"Invalid sweep: {key!r} cannot be a parameter, because trials would not be comparable")

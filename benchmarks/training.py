@@ -8,6 +8,7 @@ from typing import Any
 
 from nengo_rl.backends.extras import import_extra, require_extra
 from nengo_rl.backends.interrupts import defer_signals
+from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, format_settings
 from nengo_rl.config import PeerConfig, RunConfig
 from nengo_rl.envs.factory import create_environment
 from nengo_rl.models import NETWORK_TYPES, create_network
@@ -59,13 +60,24 @@ def check_config(config: RunConfig) -> None:
 
 
 def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
-    if not directory.checkpoint.exists():  # The run ended before its first checkpoint.
-        return create_agent(config)
-    stored = create_config(read_checkpoint(directory.checkpoint).config).model_dump(mode="json")
-    for name, value in config.model_dump(mode="json").items():
-        if name not in RESUMABLE_SETTINGS and value != stored.get(name):
+    if not directory.checkpoint.exists():
+        if directory.has_episodes() or directory.read_summary().get("steps"):
             raise ValueError(
-                f"Cannot resume {directory.path} with {name}={value!r}: it was trained with {name}={stored.get(name)!r}"
+                f"Cannot resume {directory.path}: it has results, but {directory.checkpoint.name} is missing; "
+                "restore that file, or train in another --output-directory"
+            )
+        return create_agent(config)  # The run ended before its first checkpoint.
+    checkpoint = read_checkpoint(directory.checkpoint)
+    stored, given = flatten_config(create_config(checkpoint.config)), flatten_config(config)
+    if names := [name for name in find_differences([stored, given]) if name not in RESUMABLE_SETTINGS]:
+        raise ValueError(
+            f"Cannot resume {directory.path} with {format_settings(given, names)}: "
+            f"it was trained with {format_settings(stored, names)}"
+        )
+    for name, count in (("max_steps", checkpoint.latest.step_count), ("max_episodes", len(checkpoint.history["step"]))):
+        if (limit := getattr(config, name)) is not None and limit < count:
+            raise ValueError(
+                f"Cannot resume {directory.path} with {name}={limit}: that is the run's total, which is already {count}"
             )
     return Agent.load(directory.checkpoint, **{name: getattr(config, name) for name in RESUMABLE_SETTINGS})
 
@@ -74,7 +86,7 @@ def create_tensorboard_callback(agent: Agent, directory: RunDirectory, stack: Ex
     writer_type = import_extra("tensorboardX", "tensorboard").SummaryWriter
     # purge_step hides the episodes that a killed run logged after its last checkpoint.
     purge_step = agent.history[-1].step + 1 if agent.history else None
-    writer = stack.enter_context(closing(writer_type(str(directory.path / "tensorboard"), purge_step=purge_step)))
+    writer = stack.enter_context(closing(writer_type(str(directory.tensorboard), purge_step=purge_step)))
 
     def log_episode(episode: Episode) -> None:
         for name, value in {"return": episode.episode_return, "length": episode.length, **episode.metrics}.items():
@@ -91,6 +103,15 @@ def write_learning_curve(agent: Agent, directory: RunDirectory) -> None:
         figure.savefig(file, format="png", dpi=120)
 
 
+def update_summary(agent: Agent, directory: RunDirectory, status: str, **entries: Any) -> dict[str, Any]:
+    """Write and return the summary. It keeps its label, and its evaluation unless training went on."""
+    previous = directory.read_summary()
+    kept_keys = ("label", "evaluation") if previous.get("steps") == agent.step_count else ("label",)
+    summary = create_summary(agent, status) | {key: previous[key] for key in kept_keys if key in previous} | entries
+    directory.write_summary(summary)
+    return summary
+
+
 def train_in_directory(
     agent: Agent,
     directory: RunDirectory,
@@ -100,8 +121,10 @@ def train_in_directory(
 ) -> dict[str, Any]:
     received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
     callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
-    write_atomic(directory.config, format_config(agent.config))
     agent.save(directory.checkpoint)
+    update_summary(agent, directory, "running")  # Before any file that a finished run's summary describes.
+    write_atomic(directory.config, format_config(agent.config))
+    directory.remove_failure_files()
     directory.replace_episodes(agent.history)
     checkpoint_time = time.monotonic()
 
@@ -110,6 +133,7 @@ def train_in_directory(
         directory.append_episodes(agent.history)
         if time.monotonic() - checkpoint_time >= agent.config.checkpoint_interval:
             agent.save(directory.checkpoint)
+            update_summary(agent, directory, "running")
             checkpoint_time = time.monotonic()
         return bool(on_progress(agent) or received)
 
@@ -123,8 +147,7 @@ def train_in_directory(
     finally:
         agent.save(directory.checkpoint)
         directory.append_episodes(agent.history)
-        summary = create_summary(agent, status) | evaluation
-        directory.write_summary(summary)
+        summary = update_summary(agent, directory, status, **evaluation)
     on_progress(agent)
     if not received:  # Plotting would delay the exit.
         write_learning_curve(agent, directory)

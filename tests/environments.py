@@ -1,6 +1,7 @@
 """Minimal environments for tests."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -94,6 +95,11 @@ class FaultyCartPole(CartPoleEnv):
             case "exit" if not Path(self.marker).exists():
                 Path(self.marker).touch()
                 os.kill(os.getpid(), 9)
+            case "SIGKILL" | "SIGTERM":
+                os.kill(os.getpid(), signal.Signals[self.fault])
+                time.sleep(60)
+            case "SystemExit":
+                raise SystemExit(3)
         return observation, reward, *rest
 
 

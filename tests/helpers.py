@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import nengo
 import numpy as np
 import pytest
+import tomli_w
 
 import nengo_rl
 from nengo_rl.benchmarks.cli import run_cli
@@ -52,11 +54,33 @@ def wait_until(condition, timeout=120):
 
 def read_episodes(directory):
     """Return the rows of episodes.csv without the seconds."""
-    return [line.rsplit(",", 1)[0] for line in (directory / "episodes.csv").read_text().splitlines()]
+    rows = (line.split(",") for line in (directory / "episodes.csv").read_text().splitlines())
+    return [",".join(row[:4] + row[5:]) for row in rows]
 
 
 def read_summary(directory):
     return json.loads((directory / "summary.json").read_text())
+
+
+def write_run(directory, returns, settings=None, metrics=None, **summary):
+    """Write a synthetic run directory. `metrics` are further columns of episodes.csv."""
+    directory.mkdir()
+    header = ",".join(["episode,step,return,length,seconds", *(metrics or {})])
+    rows = (
+        ",".join(map(str, [index, 10 * index, value, 10, index / 10, *values]))
+        for index, (value, *values) in enumerate(zip(returns, *(metrics or {}).values(), strict=True), 1)
+    )
+    (directory / "episodes.csv").write_text("\n".join([header, *rows, ""]))
+    identity = {"env_id": "Env-v0", "model": "random", "status": "finished"}
+    (directory / "summary.json").write_text(json.dumps(identity | summary))
+    if settings:
+        (directory / "config.toml").write_text(tomli_w.dumps(settings))
+
+
+def read_table(directory, name="summary"):
+    """Return the rows of a table in the report on `directory`."""
+    with (directory / f"report/{name}.csv").open() as file:
+        return list(csv.DictReader(file))
 
 
 def simulate(network, step_count, simulator_type=nengo_rl.Simulator, **options):

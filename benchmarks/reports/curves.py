@@ -1,5 +1,6 @@
 """Learning curves of many runs, with bootstrap intervals."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from nengo_rl.benchmarks.reports.results import RUNNING_MEAN_WINDOW, Result
 
 AXIS_LABELS = ("Episodes", "Environment steps", "CPU seconds")
+LEGEND_WIDTH = 40  # Characters
 MAX_LABEL_COUNT = 20
 POINT_COUNT = 100
 
@@ -48,7 +50,7 @@ def draw_curves(axes: Axes, labels: Mapping[str, Sequence[Result]], column: int)
             x,
             np.array([np.interp(x, curve[:, column], curve[:, 3]) for curve in curves]),
             index,
-            f"{label} (n={len(curves)})",
+            textwrap.fill(f"{label} (n={len(curves)})", LEGEND_WIDTH, subsequent_indent=" ", break_on_hyphens=False),
         )
     axes.set_xlabel(AXIS_LABELS[column])
     axes.ticklabel_format(axis="x", scilimits=(0, 4))

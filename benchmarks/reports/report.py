@@ -10,14 +10,18 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from nengo_rl.benchmarks.experiment import create_file_name
+from nengo_rl.benchmarks.file_names import create_file_name, reserve_name
+from nengo_rl.benchmarks.reports.comparisons import compare_conditions
 from nengo_rl.benchmarks.reports.curves import plot_environment
+from nengo_rl.benchmarks.reports.measures import Measure
 from nengo_rl.benchmarks.reports.results import Groups, load_results
 from nengo_rl.benchmarks.reports.tables import Row, create_rows, format_csv, format_html_table
 from nengo_rl.runtime.files import open_atomic, write_atomic
 
 type Section = tuple[str, Figure | Sequence[Row]]  # A name, and a figure or a table
 
+COMPARISONS = "comparisons"
+DEFAULT_MEASURE = Measure()
 STYLE = (
     "body{font:14px sans-serif;margin:2em} img{max-width:100%} "
     "table{border-collapse:collapse} td,th{border:1px solid #ccc;padding:3px 8px}"
@@ -51,27 +55,39 @@ def write_figure(figure: Figure, path: Path) -> str:
     return f'<img alt="{html.escape(path.name)}" src="{source}">'
 
 
+def write_table(rows: Sequence[Row], path: Path) -> str:
+    """Write `path` with the suffix .csv, and return an HTML element with the table."""
+    write_atomic(f"{path}.csv", format_csv(rows))
+    return format_html_table(rows)
+
+
 def write_report(
     directory: Path,
     output_directory: Path | None = None,
     create_sections: Callable[[Groups], Iterator[Section]] = create_standard_sections,
     note: str = "",
+    measure: Measure = DEFAULT_MEASURE,
+    control: str | None = None,
 ) -> Path:
-    """Report on the runs below `directory`, by default in its subdirectory "report"; return the page."""
-    groups, output_directory = load_results(directory), output_directory or directory / "report"
+    """Report on the runs below `directory`, by default in its subdirectory "report"; return the page.
+
+    The conditions are compared on `measure`: each with the label `control`, or else in all pairs.
+    """
+    groups, output_directory = load_results(directory, measure), output_directory or directory / "report"
+    method, comparisons = compare_conditions(groups, measure, control)
     output_directory.mkdir(parents=True, exist_ok=True)
-    parts, file_names = [f"<p>{html.escape(text)}</p>" for text in (note, EXPLANATION) if text], set()
+    parts, reserved = [f"<p>{html.escape(text)}</p>" for text in (note, EXPLANATION) if text], {COMPARISONS}
     with matplotlib.rc_context(PLOT_SETTINGS):
-        for index, (name, content) in enumerate(create_sections(groups)):
-            file_name = create_file_name(name)
-            file_name += f"-{index}" if file_name.casefold() in file_names else ""
-            file_names.add(file_name.casefold())
+        for name, content in create_sections(groups):
+            path = output_directory / reserve_name(create_file_name(name), name, reserved)
             parts.append(f"<h2>{html.escape(name)}</h2>")
-            if isinstance(content, Figure):
-                parts.append(write_figure(content, output_directory / file_name))
-            else:
-                write_atomic(output_directory / f"{file_name}.csv", format_csv(content))
-                parts.append(format_html_table(content))
+            parts.append(write_figure(content, path) if isinstance(content, Figure) else write_table(content, path))
+    if method:
+        parts.append(f"<h2>{COMPARISONS}</h2>\n<p>{html.escape(method)}</p>")
+    if comparisons:
+        parts.append(write_table(comparisons, output_directory / COMPARISONS))
+    else:  # That of an earlier report would be out of date.
+        (output_directory / f"{COMPARISONS}.csv").unlink(missing_ok=True)
     page = output_directory / "report.html"
     write_atomic(
         page,

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.stats
 
 from nengo_rl.benchmarks.reports.results import Groups, Result
+from nengo_rl.runtime.episode_log import escape_formula
 
 EVALUATION_COLUMNS = {
     "mean_return": "test_return",
@@ -70,14 +71,11 @@ def format_number(value: float | None) -> str:
 
 def format_csv(rows: Sequence[Row]) -> str:
     def format_cell(value: Any) -> str:
-        if not isinstance(value, str):
-            return format_number(value)
-        # A spreadsheet would evaluate text that starts like a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return escape_formula(value) if isinstance(value, str) else format_number(value)
 
     buffer, columns = io.StringIO(), get_columns(rows)
     csv.writer(buffer, lineterminator="\n").writerows(
-        [columns, *([format_cell(row.get(column)) for column in columns] for row in rows)]
+        [map(format_cell, columns), *([format_cell(row.get(column)) for column in columns] for row in rows)]
     )
     return buffer.getvalue()
 

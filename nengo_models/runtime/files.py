@@ -1,17 +1,20 @@
 """Atomic file replacement."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+TEMPORARY_SUFFIX = ".nengo-rl.tmp"
+
 
 @contextmanager
 def open_atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a temporary file that replaces `path` if the block succeeds."""
+    """Yield a temporary file that replaces `path` if the block succeeds. Concurrent writers do not share it."""
     path = Path(path)
-    temporary_path = path.with_name(f".{path.name}.tmp")
+    temporary_path = path.with_name(f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
     try:
         with temporary_path.open("wb") as file:
             yield file

@@ -1,13 +1,20 @@
+import os
 import tomllib
 
+import optuna
 import pytest
 import tomli_w
 from distributed import LocalCluster
 
 import nengo_rl
-from nengo_rl.benchmarks import batches, benchmark
+from nengo_rl.benchmarks import batches, benchmark, sweep
+from nengo_rl.benchmarks.cluster import open_client
 from nengo_rl.benchmarks.experiment import expand_experiment
 from nengo_rl.benchmarks.reproduce import REPRODUCTIONS, select_runs
+from nengo_rl.benchmarks.run_storage import store_files
+from nengo_rl.benchmarks.study import open_storage
+from nengo_rl.benchmarks.sweep_space import read_sweep
+from nengo_rl.benchmarks.tasks import map_groups
 from nengo_rl.runtime.config_files import create_config
 from nengo_rl.runtime.run_directory import RunDirectory
 
@@ -27,6 +34,10 @@ def scheduler():
 def write_toml(directory, values):
     (directory / "input.toml").write_text(tomli_w.dumps(values))
     return directory / "input.toml"
+
+
+def load_study(directory):
+    return optuna.load_study(study_name="sweep", storage=open_storage(directory / "study.log"))
 
 
 def test_product_applies_settings_only_to_models_that_have_them():
@@ -95,6 +106,35 @@ def test_killed_worker_and_failing_run_do_not_change_the_other_results(tmp_path,
         )
 
 
+def test_run_that_always_kills_its_worker_fails_alone(tmp_path):
+    overrides = {fault: {"env_kwargs": {"fault": fault}} for fault in ("SIGKILL", "none", "SystemExit")}
+    path = write_toml(tmp_path, BASE | {"models": ["random"], "seeds": [0], "overrides": overrides})
+    assert "2 of 3 runs failed" in get_cli_error("benchmark", path, "--output-directory", tmp_path, "--workers", 1)
+    errors = [read_summary(next(tmp_path.glob(f"*/random_{fault}/seed-0"))).get("error") for fault in overrides]
+    assert errors[0].startswith("KilledWorker")
+    assert errors[1:] == [None, "SystemExit: 3"]
+
+
+def test_trial_that_kills_its_worker_does_not_stop_the_sweep(tmp_path, monkeypatch):
+    def train_stage(configs, fraction, checkpoints):
+        if configs[0].actor_rate > 0.7:
+            os._exit(1)
+        return 1.0, []
+
+    monkeypatch.setattr(sweep, "train_stage", train_stage)
+    values = {"settings": {"env_id": "CartPole-v1"}, "parameters": {"actor_rate": {"low": 0.0, "high": 1.0}}}
+    sweep.run_sweep(read_sweep(values | {"trial_count": 3}), tmp_path, worker_count=1)
+    outcomes = {(trial.params["actor_rate"] > 0.7, trial.state.name) for trial in load_study(tmp_path).trials}
+    assert outcomes == {(False, "COMPLETE"), (True, "FAIL")}
+
+
+def test_members_of_a_failed_group_are_repeated_separately(scheduler):
+    with open_client(scheduler, None, "cpu") as client:
+        outcomes = dict(map_groups(client, lambda group: [1 / x for x in group], [1, 0, 4, 2], [[0, 1, 2], [3]]))
+    assert isinstance(outcomes.pop(1), ZeroDivisionError)
+    assert outcomes == {0: 1, 2: 0.25, 3: 0.5}
+
+
 def test_second_call_repeats_only_unfinished_runs(tmp_path, scheduler):
     arguments = ["benchmark", write_toml(tmp_path, BASE), "--output-directory", tmp_path / "out"]
     call_cli(*arguments, "--workers", 1)
@@ -108,35 +148,30 @@ def test_second_call_repeats_only_unfinished_runs(tmp_path, scheduler):
 
 
 def test_sweep_prunes_resumes_and_writes_the_best_configuration(tmp_path, scheduler):
-    import optuna
-
-    sweep = {
+    values = {
         "settings": {"env_id": "CartPole-v1", "max_steps": 2400},
         "parameters": {"actor_rate": {"low": 1e-4, "high": 0.5, "log": True}},
     }
     for trial_count in (10, 24):
         call_cli(
             "sweep",
-            write_toml(tmp_path, sweep | {"trial_count": trial_count}),
+            write_toml(tmp_path, values | {"trial_count": trial_count}),
             "--output-directory",
             tmp_path,
             "--scheduler",
             scheduler,
         )
-    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(tmp_path / "study.log")))
-    study = optuna.load_study(study_name="sweep", storage=storage)
+    study = load_study(tmp_path)
     assert len(study.trials) == 24
     assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}
     agent = nengo_rl.Agent(config=tmp_path / "best.toml")
     assert agent.config.actor_rate > 0.01
     assert agent.train().returns[-100:].mean() == pytest.approx(study.best_value)
-    path = write_toml(tmp_path, sweep | {"trial_count": 30, "seeds": [5]})
+    path = write_toml(tmp_path, values | {"trial_count": 30, "seeds": [5]})
     assert "other settings" in get_cli_error("sweep", path, "--output-directory", tmp_path)
 
 
 def test_example_files_are_valid():
-    from nengo_rl.benchmarks.sweep_space import read_sweep
-
     examples = {path.stem: tomllib.loads(path.read_text()) for path in (ROOT / "docs/examples").glob("*.toml")}
     assert len(read_sweep(examples["thesis_sweep"]).create_extreme_configs()) == 11
     assert len(expand_experiment(examples["experiment"])) == 18
@@ -162,7 +197,7 @@ def test_batched_runs_learn_and_yield_usual_run_directories(tmp_path):
         }
     )
     summaries = [
-        benchmark.store_files(run, files, RunDirectory(tmp_path / run.label))
+        store_files(run, files, RunDirectory(tmp_path / run.label))
         for run, files in zip(runs, benchmark.execute_runs(runs), strict=True)
     ]
     assert [summary["status"] for summary in summaries] == ["finished", "failed", "finished"]

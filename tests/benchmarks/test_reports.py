@@ -1,28 +1,12 @@
-import csv
-import json
-
 import numpy as np
 import pytest
 
 from nengo_rl.benchmarks.reports.curves import compute_interval
-from nengo_rl.benchmarks.reports.results import read_curve
+from nengo_rl.benchmarks.reports.results import compute_curve
 from nengo_rl.benchmarks.reports.stqn import fit_exponential, fit_square_root
+from nengo_rl.runtime.episode_log import read_columns
 
-from helpers import call_cli, get_cli_error
-
-
-def write_run(directory, returns, **summary):
-    directory.mkdir()
-    rows = (f"{index},{10 * index},{value},10,{index / 10}\n" for index, value in enumerate(returns, 1))
-    (directory / "episodes.csv").write_text("episode,step,return,length,seconds\n" + "".join(rows))
-    (directory / "summary.json").write_text(
-        json.dumps({"env_id": "Env-v0", "model": "random", "status": "finished"} | summary)
-    )
-
-
-def read_table(directory):
-    with (directory / "report/summary.csv").open() as file:
-        return list(csv.DictReader(file))
+from helpers import call_cli, get_cli_error, read_table, write_run
 
 
 def test_table_counts_unsolved_and_failed_runs(tmp_path):
@@ -47,9 +31,33 @@ def test_names_stay_text_and_the_page_is_self_contained(tmp_path):
     assert sorted(path.suffix for path in (tmp_path / "report").iterdir()) == [".csv", ".html", ".png", ".svg"]
 
 
+def test_runs_of_one_label_are_split_by_the_settings_that_differ(tmp_path):
+    variants = [{"limit": 5}, {"limit": np.inf}, {"limit": np.nan}, {"limit": True}, {"limit": 1}, {"limit": "<b>"}, {}]
+    for index, env_kwargs in enumerate(variants):
+        for seed in (0, 1):
+            settings = {"model": "missing_module:Model", "seed": seed, "tensorboard": bool(seed), "discount": np.nan}
+            write_run(tmp_path / f"{index}-{seed}", [], settings | {"env_kwargs": env_kwargs}, label="own")
+    call_cli("report", tmp_path)
+    values = ("5", "Infinity", "NaN", "true", "1", '"<b>"', "unset")
+    assert [(row["label"], row["runs"]) for row in read_table(tmp_path)] == [
+        (f"own (env_kwargs.limit={value})", "2") for value in values
+    ]
+    assert "<b>" not in (tmp_path / "report/report.html").read_text()
+
+
+def test_killed_run_without_a_summary_counts_as_unfinished(tmp_path):
+    for seed in (0, 1):
+        write_run(tmp_path / str(seed), [1, 2], {"env_id": "Env-v0", "model": "random", "seed": seed})
+    (tmp_path / "1/summary.json").unlink()
+    with (tmp_path / "1/episodes.csv").open("a") as file:
+        file.write("3,3")
+    call_cli("report", tmp_path)
+    assert [(row["runs"], row["unfinished"]) for row in read_table(tmp_path)] == [("2", "1")]
+
+
 def test_curve_is_the_running_mean_of_100_episodes(tmp_path):
     write_run(tmp_path / "run", range(1, 301))
-    curve = read_curve(tmp_path / "run/episodes.csv")
+    curve = compute_curve(read_columns(tmp_path / "run/episodes.csv"))
     np.testing.assert_allclose(curve[[0, 49, 299]], [[1, 10, 0.1, 1], [50, 500, 5, 25.5], [300, 3000, 30, 250.5]])
 
 

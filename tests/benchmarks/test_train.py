@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from nengo_rl import Agent
+from nengo_rl.runtime.episode_log import read_columns
 from nengo_rl.runtime.run_directory import RunDirectory
 
 from environments import FAULTY
@@ -82,6 +83,9 @@ def test_stqn_trains_and_evaluates_with_measures_and_video(tmp_path, capsys):
     for result in (read_summary(tmp_path / "run"), json.loads(capsys.readouterr().out.splitlines()[-1])):
         assert 0 < result["hit_rate"] < 1
         assert min(result[name] for name in ("rally_length", "hit_error", "miss_error", "accuracy")) > 0
+    columns, history = read_columns(tmp_path / "run/episodes.csv"), Agent.load("run").history
+    assert list(columns)[5:] == list(history[0].metrics)
+    np.testing.assert_array_equal(np.array(columns["hits"], float), history.columns["hits"])
     with imageio.get_reader("game.mp4") as reader:
         assert reader.get_data(500).shape == (320, 320, 3)
 
@@ -157,6 +161,7 @@ def test_interrupted_run_resumes_to_the_same_episodes(tmp_path, signal_number):
         process.send_signal(signal_number)
     assert process.returncode == (130 if signal_number == signal.SIGINT else -signal_number)
     assert Agent.load(run).step_count < 3000
+    assert read_summary(run)["status"] == ("running" if signal_number == signal.SIGKILL else "interrupted")
     train(run, *arguments, "--resume")
     assert read_episodes(run) == read_episodes(tmp_path / "whole")
 
