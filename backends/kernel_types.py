@@ -48,6 +48,11 @@ def get_mode_flags(model: Model) -> dict[str, float]:
     return getattr(model.toplevel, "mode_flags", {"is_training": 1.0, "is_deterministic": 0.0})
 
 
+def remove_frozen_state(model: Model, state: dict[str, Signal], names: Sequence[str]) -> dict[str, Signal]:
+    """In evaluation, remove the entries `names` from `state` and return them: the kernel only reads them."""
+    return {} if get_mode_flags(model)["is_training"] else {name: state.pop(name) for name in names}
+
+
 def create_parameter_signals(kernel: Kernel, owner: FrozenObject, dt: float) -> dict[str, Signal]:
     """Return constants for `dt` and for the parameters of `owner` that `kernel` names."""
     names = get_parameter_names(kernel)
@@ -120,6 +125,7 @@ def build_kernel_process(
         reads["x"] = sig_in
     state = create_state(**process.state)
     model.sig[process].update(state)
+    reads |= remove_frozen_state(model, state, process.persistent_state)
     writes: dict[str, Any] = {f"{mode}s": {"output": sig_out}}
     model.add_op(
         SimKernel(
@@ -143,9 +149,11 @@ class KernelNeuronType(nengo.neurons.NeuronType):
     `kernel(current, **state)` returns a dict with "output" and the next value of each variable
     in the class's `state`. It also receives any of `dt`, `step`, `key` and the declared
     parameters that it names. Subclasses inherit or define `rates` for solving decoders.
+    `persistent_state` names the variables that are learned, as for `KernelProcess`.
     """
 
     kernel: ClassVar[Kernel]
+    persistent_state: tuple[str, ...] = ()
 
 
 @Builder.register(KernelNeuronType)
@@ -156,10 +164,11 @@ def build_kernel_neurons(model: Model, neuron_type: KernelNeuronType, neurons: A
     state = create_state(**neuron_type.make_state(neurons.size_in, np.random.RandomState(seed + 1)))
     signals = model.sig[neurons]
     signals.update(state)
+    reads = remove_frozen_state(model, state, neuron_type.persistent_state) | {"current": signals["in"]}
     model.add_op(
         SimKernel(
             kernel,
-            reads={"current": signals["in"]} | create_parameter_signals(kernel, neuron_type, model.dt),
+            reads=reads | create_parameter_signals(kernel, neuron_type, model.dt),
             sets={"output": signals["out"]},
             state=state,
             model=model,
@@ -191,10 +200,12 @@ class KernelRuleType(LearningRuleType):
     `kernel(weights, pre, **state)` returns a dict with the next "weights" and the next value of
     each state array. `pre` is the unfiltered output of the presynaptic neurons. The kernel also
     receives any of `x` (the rule's input), `post` (the connection's output), `dt`, `step`, `key`
-    and the declared parameters that it names. State arrays can be listed in `probeable`.
+    and the declared parameters that it names. State arrays can be listed in `probeable`, and
+    in `persistent_state` if they are learned, as for `KernelProcess`.
     """
 
     modifies = "decoders"
+    persistent_state: tuple[str, ...] = ()
     kernel: ClassVar[Kernel]
 
     def make_state(self, weight_shape: tuple[int, ...]) -> Mapping[str, ArrayLike]:

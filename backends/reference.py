@@ -5,6 +5,7 @@ from typing import Any
 
 import nengo.simulator
 from nengo.builder import Signal
+from nengo.builder.learning_rules import SimRLS
 from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends.kernel import SimKernel
@@ -43,6 +44,6 @@ class ReferenceSimulator(nengo.simulator.Simulator):
         self.write_signals(offset_seeds(get_kernel_seeds(self.model.operators), seed))
         indices = {op: index for index, op in enumerate(self.model.operators)}
         for position, op in enumerate(self.step_order):
-            if not isinstance(op, SimKernel | SimPythonStep):
+            if not isinstance(op, SimKernel | SimPythonStep | SimRLS):  # SimRLS accepts only its initial matrix.
                 self._steps[position] = restart_step(op, indices[op], self.signals, self.dt, seed)
         self._probe_step_time()

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.backends.batch import BatchSimulator
-from nengo_rl.config import RunConfig
 from nengo_rl.envs.compiled import EPISODE_LENGTH, EPISODE_RETURN, HAS_ENDED
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.models import NETWORK_TYPES, STQNNetwork, create_network
 from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.history import History
+from nengo_rl.runtime.network import create_network, get_ensemble_seeds
 from nengo_rl.stqn.measures import TOTAL_NAMES
 
 MAX_BATCH_SIZE = 256
@@ -25,11 +25,11 @@ STRUCTURAL_SETTINGS = ("dt", "step_duration", "update_distance", "current_distan
 def get_batch_key(config: RunConfig) -> Hashable | None:
     """Return a key that is equal for runs that can share a batch, or None if `config` runs alone."""
     has_step_budget = not config.stop_when_solved and config.max_episodes is None
-    if not (
-        config.device == "gpu" and config.compile_environment and config.model in NETWORK_TYPES and has_step_budget
-    ):
+    # A batch runs across episode boundaries, without the runner's resets.
+    can_run_continuously = config.compile_environment and config.model_type.follows_transitions
+    if not (config.device == "gpu" and can_run_continuously and has_step_budget):
         return None
-    values = config.model_dump(exclude={"seed", "preset"})
+    values = config.export_settings() | {"seed": 0, "preset": ""}
     return repr(
         {name: value for name, value in values.items() if not isinstance(value, float) or name in STRUCTURAL_SETTINGS}
     )
@@ -58,7 +58,7 @@ class BatchMember:
         self._previous_totals = np.zeros(len(TOTAL_NAMES))
         with network:
             self._episodes = nengo.Probe(network.environment.episode)
-            self._totals = nengo.Probe(network.stqn.measures) if isinstance(network, STQNNetwork) else None
+            self._totals = nengo.Probe(network.stqn.measures) if hasattr(network, "stqn") else None
 
     def record_segment(self, data: nengo.simulator.SimulationData, seconds: float) -> None:
         episodes: NDArray = data[self._episodes]
@@ -84,7 +84,7 @@ def train_batch(configs: Sequence[RunConfig]) -> list[Checkpoint | None]:
     members = [BatchMember(config) for config in configs]
     checkpoints: list[Checkpoint | None] = []
     with BatchSimulator(
-        (member.network for member in members), first.time_step, device=first.device, dtype="float32"
+        (member.network for member in members), first.step_duration, device=first.device, dtype="float32"
     ) as batch:
         seconds = 0.0
         while batch.n_steps < first.max_steps:
@@ -97,13 +97,21 @@ def train_batch(configs: Sequence[RunConfig]) -> list[Checkpoint | None]:
         for index, (member, simulator) in enumerate(zip(members, batch.simulators, strict=True)):
             signals = member.network.get_state_signals(simulator.model)
             snapshot = Snapshot(
-                {name: simulator.read_signal(signal) for name, signal in signals.items()}, member.step_count
+                {name: simulator.read_signal(signal) for name, signal in signals.items()},
+                member.step_count,
+                {"origin": np.zeros(0)},
             )
             is_valid = index not in batch.errors and all(np.isfinite(value).all() for value in snapshot.state.values())
             timing = {"cpu_seconds": seconds, "loop_seconds": seconds, "loop_steps": float(member.step_count)}
             spaces = member.network.environment.driver.describe_spaces()
             checkpoint = Checkpoint(
-                member.config.model_dump(mode="json"), spaces, snapshot, snapshot, member.history.columns, None, timing
+                member.config.export_settings(),
+                spaces,
+                snapshot,
+                snapshot,
+                member.history.columns,
+                timing,
+                get_ensemble_seeds(member.network.controller),
             )
             checkpoints.append(checkpoint if is_valid else None)
     return checkpoints

@@ -14,14 +14,14 @@ from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.benchmarks.run_storage import Files, find_condition_directories, is_finished, store_files
 from nengo_rl.benchmarks.tasks import map_groups
 from nengo_rl.benchmarks.training import check_config, run_training
-from nengo_rl.config import RunConfig
 from nengo_rl.runtime.checkpoint import Checkpoint, write_checkpoint
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.config_files import format_config
 from nengo_rl.runtime.run_directory import RunDirectory
 
 
 def format_failure(run: Run, error: BaseException, summary: Mapping[str, object]) -> Files:
-    identity = run.config.select("env_id", "model", "seed") | {
+    identity = run.config.select_values("env_id", "model", "seed") | {
         "status": "failed",
         "error": f"{type(error).__name__}: {error}",
     }

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from nengo_rl.benchmarks.file_names import create_file_name, reserve_name
-from nengo_rl.config import CONFIG_TYPES, RunConfig, Settings
-from nengo_rl.runtime.config_files import create_config, validate_settings
+from nengo_rl.runtime.config import RunConfig, Settings, get_config_type
+from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable, validate_settings
 
 MAX_RUN_COUNT = 100_000
 PRODUCT_KEYS = {"env_id": "environments", "model": "models", "seed": "seeds"}
@@ -50,13 +50,6 @@ def assign_paths(runs: Iterable[Run], existing: Mapping[Condition, Path]) -> Ite
         yield run._replace(path=directories[condition] / f"seed-{run.config.seed}")
 
 
-def select_applicable(values: Mapping[str, Any], model: str, models: list[str]) -> dict[str, Any]:
-    """Drop the settings that `model` lacks but another of `models` has; unknown ones remain."""
-    known = {key for name in models if name in CONFIG_TYPES for key in CONFIG_TYPES[name].model_fields}
-    own = CONFIG_TYPES[model].model_fields if model in CONFIG_TYPES else {}
-    return {key: value for key, value in values.items() if key in own or key not in known}
-
-
 def select_encoders(experiment: Experiment, name: str) -> list[str]:
     """Return the encoders that the labels of the override `name` show; "" for none."""
     if "encoder" not in experiment.overrides[name]:
@@ -66,21 +59,27 @@ def select_encoders(experiment: Experiment, name: str) -> list[str]:
     return ["" if is_in_name else encoder]
 
 
-def expand_product(experiment: Experiment) -> Iterator[Run]:
+def list_variants(experiment: Experiment) -> list[tuple[str, dict[str, Any]]]:
+    """Return the label and the settings of each combination of a model, an override and an encoder."""
     for key in {*experiment.settings, *itertools.chain(*experiment.overrides.values())} & PRODUCT_KEYS.keys():
         raise ValueError(f"Invalid experiment: {key!r} cannot be a setting or an override; use {PRODUCT_KEYS[key]!r}")
-    # Seeds vary slowest, so that an incomplete experiment already covers every condition.
-    for seed, env_id, model, name in itertools.product(
-        experiment.seeds, experiment.environments, experiment.models, experiment.overrides
-    ):
-        has_encoder = model in CONFIG_TYPES and "encoder" in CONFIG_TYPES[model].model_fields
+    variants = []
+    for model, (name, override) in itertools.product(experiment.models, experiment.overrides.items()):
+        has_encoder = "encoder" in get_config_type({"model": model}).model_fields
         for encoder in select_encoders(experiment, name) if has_encoder else [""]:
-            values = experiment.settings | ({"encoder": encoder} if encoder else {}) | experiment.overrides[name]
-            config = create_config(
-                select_applicable(values, model, experiment.models), env_id=env_id, model=model, seed=seed
-            )
-            label = " ".join(filter(None, (model, encoder, name)))
-            yield Run(config, label, Path(), experiment.evaluation_episodes)
+            values = experiment.settings | ({"encoder": encoder} if encoder else {}) | override | {"model": model}
+            variants.append((" ".join(filter(None, (model, encoder, name))), values))
+    return variants
+
+
+def expand_products(experiments: list[Experiment]) -> Iterator[Run]:
+    variants = [list_variants(experiment) for experiment in experiments]
+    used_names = find_active_names(values for _, values in itertools.chain(*variants))
+    for experiment, labelled in zip(experiments, variants, strict=True):
+        applicable = [(label, select_applicable(values, used_names)) for label, values in labelled]
+        # Seeds vary slowest, so that an incomplete experiment already covers every condition.
+        for seed, env_id, (label, values) in itertools.product(experiment.seeds, experiment.environments, applicable):
+            yield Run(create_config(values, env_id=env_id, seed=seed), label, Path(), experiment.evaluation_episodes)
 
 
 def expand_experiment(values: Mapping[str, Any]) -> list[Run]:
@@ -97,7 +96,7 @@ def expand_experiment(values: Mapping[str, Any]) -> list[Run]:
     if run_count > MAX_RUN_COUNT:
         raise ValueError(f"The experiment has up to {run_count:,} runs; the limit is {MAX_RUN_COUNT:,}")
     runs: dict[Path, Run] = {}
-    for run in assign_paths(itertools.chain.from_iterable(map(expand_product, experiments)), {}):
+    for run in assign_paths(expand_products(experiments), {}):
         if runs.setdefault(run.path, run) is not run:
             raise ValueError(
                 f"Invalid experiment: two runs would use {run.path}; remove the duplicate or rename an override"

@@ -4,11 +4,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
 from nengo_rl.benchmarks.reports.report import create_standard_sections, write_report
 from nengo_rl.benchmarks.reports.stqn import create_ablation_sections, create_table_sections
-from nengo_rl.config import PeerConfig
 from nengo_rl.runtime.config_files import read_toml
 
 
@@ -59,11 +59,13 @@ def select_runs(name: str, is_quick: bool) -> list[Run]:
     runs = expand_experiment(read_toml(Path(__file__).with_name("experiments") / f"{name}.toml"))
     if is_quick:
         first_runs = (
-            run for run in runs if run.config.seed == runs[0].config.seed and not isinstance(run.config, PeerConfig)
+            run
+            for run in runs
+            if run.config.seed == runs[0].config.seed and not issubclass(run.config.model_type, Peer)
         )
         runs = [shorten_run(run, REPRODUCTIONS[name].quick_steps) for run in first_runs]
     for module, option, is_affected in (
-        ("sb3_contrib", "--group peers", lambda config: isinstance(config, PeerConfig)),
+        ("sb3_contrib", "--group peers", lambda config: issubclass(config.model_type, Peer)),
         ("tf_keras", "--extra dl", lambda config: config.model == "art-critic"),
     ):
         if find_spec(module) is None and (skipped := {run.config.model for run in runs if is_affected(run.config)}):

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nengo_rl.benchmarks.file_names import create_file_name
-from nengo_rl.config import RunConfig
+from nengo_rl.runtime.compatibility import create_stored_config
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.config_files import create_config, read_settings
 from nengo_rl.runtime.run_directory import RunDirectory
 
@@ -30,5 +31,5 @@ def resolve_run(
     if resume:
         if not directory.config.exists():
             raise ValueError(f"There is no run to resume: {directory.config} does not exist")
-        values = read_settings(directory.config) | values
+        return create_stored_config(read_settings(directory.config), directory.path, values | overrides), directory
     return create_config(values, **overrides), directory

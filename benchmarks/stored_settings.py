@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nengo_rl.config import RunConfig
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.config_files import format_config
 
 UNSET = "unset"

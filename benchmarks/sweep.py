@@ -13,6 +13,7 @@ from distributed import Client, KilledWorker
 from numpy.typing import NDArray
 from optuna.trial import TrialState
 
+from nengo_rl.agent import Agent, DivergenceError
 from nengo_rl.benchmarks.batches import MAX_BATCH_SIZE, get_batch_key, group_configs, train_batch
 from nengo_rl.benchmarks.benchmark import check_configs
 from nengo_rl.benchmarks.cluster import open_client
@@ -20,8 +21,7 @@ from nengo_rl.benchmarks.progress import create_progress_bar
 from nengo_rl.benchmarks.study import count_finished_trials, open_study
 from nengo_rl.benchmarks.sweep_space import Sweep
 from nengo_rl.benchmarks.tasks import TaskQueue, map_groups
-from nengo_rl.config import RunConfig
-from nengo_rl.runtime.agent import Agent, DivergenceError
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.config_files import format_config
 from nengo_rl.runtime.files import write_atomic
 from nengo_rl.runtime.run_directory import RunDirectory
@@ -49,10 +49,10 @@ def train_stage(configs: Sequence[RunConfig], fraction: float, checkpoints: Sequ
         for index, config in enumerate(configs):
             budget = {
                 name: math.ceil(value * fraction)
-                for name, value in config.select("max_steps", "max_episodes").items()
+                for name, value in config.select_values("max_steps", "max_episodes").items()
                 if value
             }
-            settings = budget | config.select("backend", "device")
+            settings = budget | config.select_values("backend", "device")
             if checkpoints:
                 path.write_bytes(checkpoints[index])
             with Agent.load(path, **settings) if checkpoints else Agent(config=config, **settings) as agent:

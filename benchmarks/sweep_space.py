@@ -6,8 +6,8 @@ from typing import Any, Self
 import optuna
 from pydantic import Field, model_validator
 
-from nengo_rl.config import RunConfig, Settings
-from nengo_rl.runtime.config_files import create_config, validate_settings
+from nengo_rl.runtime.config import RunConfig, Settings
+from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable, validate_settings
 
 
 class Parameter(Settings):
@@ -48,7 +48,10 @@ class Sweep(Settings):
 
     def create_configs(self, parameters: Mapping[str, Any]) -> list[RunConfig]:
         """Return one trial's configuration for each seed."""
-        return [create_config(self.settings | dict(parameters), seed=seed) for seed in self.seeds]
+        values = self.settings | dict(parameters)
+        choices = ((name, choice) for name, parameter in self.parameters.items() for choice in parameter.choices or ())
+        values = select_applicable(values, find_active_names(values | {name: choice} for name, choice in choices))
+        return [create_config(values, seed=seed) for seed in self.seeds]
 
     def create_extreme_configs(self) -> list[RunConfig]:
         """Return a configuration for each bound and each choice of each parameter."""

@@ -9,16 +9,19 @@ from typing import Any
 from nengo_rl.backends.extras import import_extra, require_extra
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, format_settings
-from nengo_rl.config import PeerConfig, RunConfig
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.models import NETWORK_TYPES, create_network
-from nengo_rl.runtime.agent import Agent, get_reward_threshold
+from nengo_rl.runtime.agent import Agent
 from nengo_rl.runtime.checkpoint import read_checkpoint
-from nengo_rl.runtime.config_files import create_config, format_config
+from nengo_rl.runtime.compatibility import create_stored_config
+from nengo_rl.runtime.config import RunConfig
+from nengo_rl.runtime.config_files import format_config
+from nengo_rl.runtime.controller import Controller
 from nengo_rl.runtime.files import open_atomic, write_atomic
 from nengo_rl.runtime.history import Episode
+from nengo_rl.runtime.network import create_network
 from nengo_rl.runtime.run_directory import RunDirectory
 from nengo_rl.runtime.summary import create_summary, summarize_evaluation
+from nengo_rl.runtime.training import get_reward_threshold
 
 # The settings that do not affect what was learned so far.
 RESUMABLE_SETTINGS = frozenset(
@@ -35,27 +38,15 @@ RESUMABLE_SETTINGS = frozenset(
 )
 
 
-def create_agent(config: RunConfig) -> Any:
-    """Return an Agent, or a peer with the same training interface."""
-    if isinstance(config, PeerConfig):
-        from nengo_rl.benchmarks.baselines.peers import PeerAgent
-
-        return PeerAgent(config)
-    return Agent(config=config)
-
-
 def check_config(config: RunConfig) -> None:
-    """Raise the error that constructing the environment or a Nengo model would, without running it."""
-    if config.observation == "pixels":
+    """Raise the error that constructing the agent would; for a controller, without building its simulator."""
+    if config.observation != "state" or not issubclass(config.model_type, Controller):
         Agent(config=config).close()
         return
     with create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs) as env:
         get_reward_threshold(config, env)
-        if config.model in NETWORK_TYPES:
-            create_network(env, config)
-    if isinstance(config, PeerConfig):
-        require_extra("sb3_contrib", "peers", option="--group")
-    elif config.model == "art-critic" or config.backend == "nengo-dl":
+        create_network(env, config)
+    if config.backend == "nengo-dl":
         require_extra("nengo_dl", "dl")
 
 
@@ -66,9 +57,9 @@ def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
                 f"Cannot resume {directory.path}: it has results, but {directory.checkpoint.name} is missing; "
                 "restore that file, or train in another --output-directory"
             )
-        return create_agent(config)  # The run ended before its first checkpoint.
+        return Agent(config=config)  # The run ended before its first checkpoint.
     checkpoint = read_checkpoint(directory.checkpoint)
-    stored, given = flatten_config(create_config(checkpoint.config)), flatten_config(config)
+    stored, given = flatten_config(create_stored_config(checkpoint.config, directory.path, {})), flatten_config(config)
     if names := [name for name in find_differences([stored, given]) if name not in RESUMABLE_SETTINGS]:
         raise ValueError(
             f"Cannot resume {directory.path} with {format_settings(given, names)}: "
@@ -142,7 +133,7 @@ def train_in_directory(
         if not (agent.config.stop_when_solved and agent.solved_at_step is not None):
             agent.train(callback=callback, on_progress=report_progress)
         if evaluation_episodes and not received:
-            evaluation = {"evaluation": summarize_evaluation(agent.run_evaluation(evaluation_episodes))}
+            evaluation = {"evaluation": summarize_evaluation(agent.config, agent.run_evaluation(evaluation_episodes))}
         status = "interrupted" if received else "finished"
     finally:
         agent.save(directory.checkpoint)
@@ -176,7 +167,7 @@ def run_training(
             stack.enter_context(directory.lock())
             agent = stack.enter_context(load_resumed_agent(config, directory))
         else:
-            agent = stack.enter_context(create_agent(config))  # Invalid input creates no directory.
+            agent = stack.enter_context(Agent(config=config))  # Invalid input creates no directory.
             stack.enter_context(directory.lock())
             if existing := directory.find_existing_files():
                 raise ValueError(f"{existing[0]} already exists; pass --resume or another --output-directory")

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import imageio.v2 as imageio
 
+from nengo_rl.envs.layers import freeze_statistics
 from nengo_rl.runtime.agent import Agent
 
 
@@ -39,5 +40,6 @@ def create_recorded_environment(agent: Agent, path: Path, stack: ExitStack) -> g
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Rendering needs no display.
     os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")  # Avoids fork, which JAX warns about.
     env = stack.enter_context(agent.create_environment(render_mode="rgb_array"))
+    freeze_statistics(env)
     writer = imageio.get_writer(path, fps=env.metadata.get("render_fps", 30), macro_block_size=2)
     return FirstEpisodeRecorder(env, stack.enter_context(writer))

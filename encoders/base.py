@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import nengo
 import numpy as np
 from nengo.builder import Model, Signal
 from numpy.typing import ArrayLike, NDArray
+from pydantic import PositiveFloat
 
 from nengo_rl.backends import ExactLIF, KernelProcess
 from nengo_rl.backends.kernel import MAX_SEED
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, MAX_NEURON_COUNT, check_limit
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, create_scaler
+from nengo_rl.settings import declare_setting
 
 
 def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> NDArray:
@@ -39,7 +41,7 @@ class EncoderOptions(TypedDict, total=False):
     sparsity: float | None
     max_rate: float
     neuron_type: nengo.neurons.NeuronType | None
-    observation_scale: ArrayLike | None
+    observation_scale: list[float] | None
     observation_offset: ArrayLike
     calibration_steps: int
     seed: int | None
@@ -53,14 +55,7 @@ class Encoder(nengo.Network):
         dimensions: Number of continuous variables, which come first in `input`.
         symbol_counts: Number of values of each discrete variable. Their indices, from 0, follow
             the continuous variables in `input`.
-        neuron_count: The default is 500 per continuous variable, from 2,000 to 8,000, and at
-            least 4,000 if there are discrete variables.
-        sparsity: Fraction of the neurons that an observation activates. The default is 0.17, and
-            from 0.1 to 0.02 for purely discrete observations.
-        max_rate: Firing rate at the largest drive, in Hz.
         neuron_type: The default is `ExactLIF()`.
-        observation_scale: Unit of each continuous variable. The default is its standard
-            deviation over the first `calibration_steps` observations.
         observation_offset: Value subtracted before dividing by a given `observation_scale`.
 
     Attributes:
@@ -76,13 +71,42 @@ class Encoder(nengo.Network):
         dimensions: int,
         *,
         symbol_counts: Sequence[int] = (),
-        neuron_count: int | None = None,
-        sparsity: float | None = None,
-        max_rate: float = 300.0,
+        neuron_count: Annotated[
+            int | None,
+            declare_setting(
+                "Neurons in the encoder; by default 2,000 to 8,000, from the observation space.",
+                defines_encoding=True,
+                ge=1,
+                le=MAX_NEURON_COUNT,
+            ),
+        ] = None,
+        sparsity: Annotated[
+            float | None,
+            declare_setting(
+                "Fraction of the neurons that are active; by default 0.17, or 0.1 to 0.02 for discrete states.",
+                defines_encoding=True,
+                gt=0,
+                lt=1,
+            ),
+        ] = None,
+        max_rate: Annotated[
+            float, declare_setting("Firing rate at the largest drive, in Hz.", defines_encoding=True, gt=0, lt=500)
+        ] = 300.0,
         neuron_type: nengo.neurons.NeuronType | None = None,
-        observation_scale: ArrayLike | None = None,
+        observation_scale: Annotated[
+            list[PositiveFloat] | None,
+            declare_setting(
+                "Unit of each continuous variable; by default its standard deviation during calibration.",
+                defines_encoding=True,
+            ),
+        ] = None,
         observation_offset: ArrayLike = 0.0,
-        calibration_steps: int = DEFAULT_CALIBRATION_STEPS,
+        calibration_steps: Annotated[
+            int,
+            declare_setting(
+                "Observations over which the scale units are estimated.", defines_encoding=True, ge=2, le=10**9
+            ),
+        ] = DEFAULT_CALIBRATION_STEPS,
         seed: int | None = None,
         label: str | None = None,
     ) -> None:

@@ -1,7 +1,7 @@
 """The baseline encoders, which use no semantic pointer."""
 
 import math
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_NEURON_COUNT, check_limit
 from nengo_rl.encoders.base import Encoder, EncoderOptions
+from nengo_rl.settings import declare_setting
 
 RAW_RADIUS = 2.0  # Standard deviations
 BINNED_RANGE = 2.5  # Standard deviations on each side of the mean
@@ -55,14 +56,23 @@ class OneHotEncoder(Encoder):
 
     The number of states determines `neuron_count` and `sparsity`. Other arguments are those of
     `Encoder`.
-
-    Args:
-        bin_count: Number of equal bins per continuous variable, within 2.5 scale units.
     """
 
     default_label = "One-hot encoder"
+    ignored_settings = ("neuron_count", "sparsity")
 
-    def __init__(self, dimensions: int, *, bin_count: int = 6, **options: Unpack[EncoderOptions]) -> None:
+    def __init__(
+        self,
+        dimensions: int,
+        *,
+        bin_count: Annotated[
+            int,
+            declare_setting(
+                "Equal bins per continuous variable of one-hot, within 2.5 scale units.", defines_encoding=True, ge=1
+            ),
+        ] = 6,
+        **options: Unpack[EncoderOptions],
+    ) -> None:
         super().__init__(dimensions, **options)
         value_counts = (bin_count,) * dimensions + self.symbol_counts
         if sum(map(math.log10, value_counts)) > 18:

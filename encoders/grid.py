@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_NEURON_COUNT, check_limit
 from nengo_rl.encoders.base import EncoderOptions
-from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
+from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, LengthScale, PhaseEncoder, ScaleRange, sample_scales
+from nengo_rl.settings import declare_setting
 
 DEFAULT_INPUT_FRACTION = 0.125
 DRIVE_SAMPLE_COUNT = 50_000
@@ -89,14 +90,6 @@ class GridCellEncoder(PhaseEncoder):
 
     The wave vectors of a module are the vertices of a regular simplex with a random scale and
     rotation, in at most four dimensions. Other arguments are those of `Encoder`.
-
-    Args:
-        cells_per_module: Number of cells that share wave vectors and differ in preferred phase.
-        input_fraction: Fraction of the continuous variables that a module reads, but at least
-            four. If it reads more than four, it uses a random 4-D subspace of them.
-        length_scale: Inverse of the median frequency scale, in scale units per radian. The
-            default is 0.75 sqrt(dimensions).
-        scale_range: Factor by which a module's frequency scale can differ from the median.
     """
 
     default_label = "Grid cells"
@@ -105,10 +98,20 @@ class GridCellEncoder(PhaseEncoder):
         self,
         dimensions: int,
         *,
-        cells_per_module: int = 24,
-        input_fraction: float = DEFAULT_INPUT_FRACTION,
-        length_scale: float | None = None,
-        scale_range: float = DEFAULT_SCALE_RANGE,
+        cells_per_module: Annotated[
+            int, declare_setting("Grid cells that share one scale and orientation.", defines_encoding=True, ge=1)
+        ] = 24,
+        input_fraction: Annotated[
+            float,
+            declare_setting(
+                "Fraction of the continuous variables that a grid module reads, but at least four.",
+                defines_encoding=True,
+                ge=0,
+                le=1,
+            ),
+        ] = DEFAULT_INPUT_FRACTION,
+        length_scale: LengthScale = None,
+        scale_range: ScaleRange = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)

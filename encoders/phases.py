@@ -1,5 +1,7 @@
 """Encoders whose code is a set of plane waves: the Fourier form of a spatial semantic pointer."""
 
+from typing import Annotated
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -9,9 +11,22 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.encoders.base import Encoder
+from nengo_rl.settings import declare_setting
 
 DEFAULT_SCALE_RANGE = 5.5
 MAX_BOUND_SYMBOLS = 4
+
+LengthScale = Annotated[
+    float | None,
+    declare_setting(
+        "Inverse median frequency of grid and ssp, in scale units per radian; by default 0.75 sqrt(dimensions).",
+        defines_encoding=True,
+        gt=0,
+    ),
+]
+ScaleRange = Annotated[
+    float, declare_setting("Factor by which a frequency scale can differ from the median.", defines_encoding=True, ge=1)
+]
 
 
 def compute_phases(x: Array, frequencies: Array, symbol_phases: Array, symbol_offsets: Array) -> Arrays:

@@ -1,7 +1,7 @@
 """The spatial semantic pointer (SSP) encoder."""
 
 import math
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,8 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.encoders.base import EncoderOptions
-from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, PhaseEncoder, sample_scales
+from nengo_rl.encoders.phases import DEFAULT_SCALE_RANGE, LengthScale, PhaseEncoder, ScaleRange, sample_scales
+from nengo_rl.settings import declare_setting
 
 
 def compute_fourier_coefficients(x: Array) -> Arrays:
@@ -36,12 +37,6 @@ class SSPEncoder(PhaseEncoder):
     """Neurons with random encoders for the pointer irfft(exp(i A z)), where A is random.
 
     Other arguments are those of `Encoder`.
-
-    Args:
-        pointer_size: Dimensionality of the semantic pointer.
-        length_scale: Inverse of the median frequency scale, in scale units per radian. The
-            default is 0.75 sqrt(dimensions).
-        scale_range: Factor by which a wave's frequency scale can differ from the median.
     """
 
     default_label = "SSP encoder"
@@ -50,9 +45,11 @@ class SSPEncoder(PhaseEncoder):
         self,
         dimensions: int,
         *,
-        pointer_size: int = 512,
-        length_scale: float | None = None,
-        scale_range: float = DEFAULT_SCALE_RANGE,
+        pointer_size: Annotated[
+            int, declare_setting("Dimensionality of the ssp encoder's semantic pointer.", defines_encoding=True, ge=3)
+        ] = 512,
+        length_scale: LengthScale = None,
+        scale_range: ScaleRange = DEFAULT_SCALE_RANGE,
         **options: Unpack[EncoderOptions],
     ) -> None:
         super().__init__(dimensions, **options)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from nengo_rl.envs.observations import get_symbol_ranges
+from nengo_rl.envs.observations import EnvironmentOutputError, get_symbol_ranges
 
 MAX_ACTION_COUNT = 100_000
 
@@ -42,13 +42,13 @@ class ActionAdapter:
             )
         self.size = math.prod(space.shape)
 
-    def describe(self) -> str:
+    def describe_space(self) -> str:
         """Return the properties of the space that a trained model depends on."""
         if self.counts:
             return f"action: symbols(counts={self.counts}, start={self._start.tolist()})"
         return f"action: Box(shape={self.space.shape}, low={self._low}, high={self._high})"
 
-    def read(self, vector: list[float]) -> Any:
+    def read_action(self, vector: list[float]) -> Any:
         """Return an element of the action space."""
         space = self.space
         if self._discrete_actions and vector[0] in self._discrete_actions:
@@ -66,3 +66,15 @@ class ActionAdapter:
             for x, low, high in zip(vector, self._low, self._high, strict=True)
         ]
         return np.array(action if space.dtype.kind == "f" else np.round(action), space.dtype).reshape(space.shape)
+
+    def flatten_mask(self, mask: Any) -> list[float]:
+        """Return 1 for each allowed value of each discrete variable, from one array or one per variable."""
+        try:
+            values = np.concatenate(mask, axis=None) if isinstance(mask, tuple | list) else np.ravel(mask)
+            if values.size == sum(self.counts) and ((values == 0) | (values == 1)).all():
+                return values.astype(float).tolist()
+        except ValueError:
+            pass
+        raise EnvironmentOutputError(
+            f"Invalid info['action_mask']: expected 0 or 1 for each of {sum(self.counts)} action values, got {mask!r}"
+        )

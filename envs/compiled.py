@@ -12,7 +12,7 @@ from jax import Array
 from nengo_rl.backends.devices import use_cpu
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
-from nengo_rl.envs.driver import EnvironmentDriver
+from nengo_rl.envs.driver import FEEDBACK_SIZE, EnvironmentDriver
 from nengo_rl.envs.functional import FunctionalEnvironment, create_functional
 
 # Indices of the episode vector.
@@ -51,11 +51,12 @@ def advance_environment(
     episode: Array,
     is_running: Array,
     stop_flag: Array,
+    origin: Array,
     functional: FunctionalEnvironment,
     action_format: ActionFormat,
     **leaves: Array,
 ) -> Arrays:
-    """Step or reset, as `EnvironmentDriver.advance` does. Output [*observation, *feedback, *episode]."""
+    """Step or reset, as `EnvironmentDriver.apply_action` does. Output [*observation, *feedback, *episode]."""
     leaf_types, structure = get_state_types(functional, parameters.size)
     names = [f"leaf_{index}" for index in range(len(leaf_types))]
 
@@ -83,7 +84,8 @@ def advance_environment(
     episode = jnp.stack([has_ended, episode_return, length, jnp.where(has_ended, episode_return, episode[LAST_RETURN])])
     observation = functional.observe(structure.unflatten(values), key)
     return dict(zip(names, values, strict=True)) | {
-        "output": jnp.concatenate([jnp.ravel(observation), feedback, episode]),
+        "output": jnp.concatenate([jnp.ravel(observation) - origin, feedback, episode]),
+        "origin": origin,
         "episode": episode,
         "is_running": ~has_ended,
         "stop_flag": has_ended & (is_episodic > 0),
@@ -103,7 +105,7 @@ def create_compiled_process(driver: EnvironmentDriver, step_duration: float, is_
     return KernelProcess(
         advance_environment,
         driver.actions.size,
-        len(driver.output) + EPISODE_SIZE,
+        driver.observations.size + FEEDBACK_SIZE + EPISODE_SIZE,
         constants={
             "parameters": parameters,
             "low": np.ravel(low).astype(float),
@@ -112,6 +114,7 @@ def create_compiled_process(driver: EnvironmentDriver, step_duration: float, is_
             "is_episodic": int(is_episodic),
         },
         state={"episode": np.zeros(EPISODE_SIZE), "is_running": 0, "stop_flag": 0}
+        | {"origin": np.zeros(driver.observations.size)}
         | {f"leaf_{index}": np.zeros(type_.shape, type_.dtype) for index, type_ in enumerate(leaf_types)},
         options={
             "functional": functional,

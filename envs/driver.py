@@ -3,6 +3,7 @@
 import math
 import operator
 from array import array
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +11,7 @@ import numpy as np
 
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.envs.actions import ActionAdapter
+from nengo_rl.envs.layers import can_change_reward, step_with_task_reward
 from nengo_rl.envs.observations import MAX_MAGNITUDE, EnvironmentOutputError, ObservationAdapter
 
 # Indices of the feedback vector. is_transition is 0 on the first observation of an episode.
@@ -35,32 +37,40 @@ class EnvironmentDriver:
     Episode i is seeded from (seed, i), so that a run can resume at any episode boundary.
 
     Attributes:
-        output: [*observation, *feedback] as of the last call of `advance`.
-        origin: If `is_centered`, the first observation's continuous values. They are subtracted
-            in float64, so that a large offset does not cost float32 precision.
-        returns: The return of each completed episode since `restart`.
+        output: [*observation, *feedback, *action mask] as of the last call of `apply_action`.
+        observation: The environment's last observation.
+        origin: Subtracted from the continuous values in float64, so that a large offset does not
+            cost float32 precision. None is replaced with the first observation.
+        returns: The return of each completed episode since `restart`, before any reward wrapper.
         lengths: The number of steps of each of those episodes.
         info: The last `info` of the environment.
         is_episodic: Pause at the end of each episode.
-        is_paused: While true, `advance` holds the observation and reports no transition.
+        is_paused: While true, `apply_action` holds the observation and reports no transition.
+        is_external: While true, `apply_action` returns what `set_output` was given.
         step_limit: Pause when `step_count` reaches this.
     """
 
     def __init__(self, env: gym.Env, seed: int) -> None:
-        self.env, self.seed = env, seed
+        self.set_environment(env, seed)
         self.observations = ObservationAdapter(env.observation_space)
         self.actions = ActionAdapter(env.action_space)
-        self.output = [0.0] * (self.observations.size + FEEDBACK_SIZE)
-        self.origin: list[float] | None = None
-        self.is_episodic = self.is_centered = False
+        self.feedback_slice = slice(self.observations.size, self.observations.size + FEEDBACK_SIZE)
+        self._empty_mask = [0.0] * sum(self.actions.counts)
+        self.output = [0.0] * self.feedback_slice.stop + self._empty_mask
+        self.origin: list[float] | None = []
+        self.is_episodic = self.is_external = False
         self.restart()
+
+    def set_environment(self, env: gym.Env, seed: int) -> None:
+        """Use `env`, which has the same spaces, from the next episode on."""
+        self.env, self.seed, self._has_reward_wrapper = env, seed, can_change_reward(env)
 
     def describe_spaces(self) -> str:
         """Return the properties of the spaces that a trained model depends on."""
-        return f"{self.observations.describe()}; {self.actions.describe()}"
+        return f"{self.observations.describe_space()}; {self.actions.describe_space()}"
 
     def restart(self, episode_index: int = 0, step_count: int = 0) -> None:
-        """Make the next call of `advance` begin episode `episode_index`."""
+        """Make the next call of `apply_action` begin episode `episode_index`."""
         self.episode_index, self.step_count = episode_index, step_count
         self.returns, self.lengths = array("d"), array("q")
         self.episode_return, self.episode_length = 0.0, 0
@@ -68,38 +78,48 @@ class EnvironmentDriver:
         self.needs_reset, self.is_paused = True, False
         self.step_limit = math.inf
 
-    def advance(self, action: list[float]) -> list[float]:
+    def apply_action(self, action: list[float]) -> list[float]:
         """Apply `action`, or reset the environment, and return `output`."""
         try:
-            if self.is_paused:
-                self.output[-FEEDBACK_SIZE:] = 0.0, 0.0, 0.0
+            if self.is_external:
+                pass
+            elif self.is_paused:
+                self.output[self.feedback_slice] = 0.0, 0.0, 0.0
             elif self.needs_reset:
                 observation, self.info = self.env.reset(seed=derive_seed(self.seed, self.episode_index))
-                self.set_output(observation)
+                self.set_output(observation, self.info)
                 self.needs_reset, self.episode_return, self.episode_length = False, 0.0, 0
             else:
-                observation, raw_reward, is_terminal, is_truncated, self.info = self.env.step(self.actions.read(action))
-                reward = convert_reward(raw_reward)
-                self.set_output(observation, reward, 1.0 if is_terminal else 0.0, 1.0)
-                self.record_progress(
-                    self.episode_return + reward, self.episode_length + 1, bool(is_terminal or is_truncated)
-                )
+                self._step_environment(self.actions.read_action(action))
         except EnvironmentOutputError as error:
             raise EnvironmentOutputError(
                 f"{error} (step {self.step_count + (not self.needs_reset)}, episode {self.episode_index + 1})"
             ) from None
         return self.output
 
+    def _step_environment(self, action: Any) -> None:
+        if self._has_reward_wrapper:
+            result, task_reward = step_with_task_reward(self.env, action)
+            reward, task_reward = convert_reward(result[1]), convert_reward(task_reward)
+        else:
+            result = self.env.step(action)
+            reward = task_reward = convert_reward(result[1])
+        observation, _, is_terminal, is_truncated, self.info = result
+        self.set_output(observation, self.info, (reward, 1.0 if is_terminal else 0.0, 1.0))
+        is_last = bool(is_terminal or is_truncated)
+        self.record_progress(self.episode_return + task_reward, self.episode_length + 1, is_last)
+
     def set_output(
-        self, observation: Any, reward: float = 0.0, is_terminal: float = 0.0, is_transition: float = 0.0
+        self, observation: Any, info: Mapping[str, Any], feedback: tuple[float, float, float] = (0.0, 0.0, 0.0)
     ) -> None:
         vector = self.observations.flatten(observation)
-        if self.is_centered:
-            if self.origin is None:
-                self.origin = [float(x) for x in vector[: self.observations.dimensions]]
-            vector[: len(self.origin)] = map(operator.sub, vector, self.origin, strict=False)
-        vector += reward, is_terminal, is_transition
-        self.output = vector
+        if self.origin is None:
+            self.origin = [float(x) for x in vector[: self.observations.dimensions]]
+        vector[: len(self.origin)] = map(operator.sub, vector, self.origin, strict=False)
+        vector += feedback
+        mask = info.get("action_mask") if info and self._empty_mask else None
+        vector += self._empty_mask if mask is None else self.actions.flatten_mask(mask)
+        self.observation, self.output = observation, vector
 
     def record_progress(self, episode_return: float, length: int, is_last: bool) -> None:
         """Set the totals of the current episode. For a compiled environment, its runner calls this."""

@@ -1,6 +1,5 @@
 """Creation of environments from ids, instances and factories."""
 
-import json
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -59,25 +58,9 @@ def create_environment(
             env.close()
             env = make_registered(source, {**(env_kwargs or {}), "render_mode": "rgb_array"})
     else:
-        env = source() if callable(source) else source
+        env = source() if callable(source) and not isinstance(source, gym.Env) else source
     if not isinstance(env, gym.Env):
         raise TypeError(f"Expected an environment id, a gymnasium.Env or a function that returns one, got {env!r}")
     for entry_point, kwargs in wrappers:
         env = apply_wrapper(env, entry_point, kwargs)
     return wrap_minigrid(env)
-
-
-def find_registration(env: gym.Env) -> tuple[str, dict[str, Any]] | None:
-    """Return the id and the JSON-compatible keyword arguments that recreate `env`, if any do."""
-    spec = env.spec
-    if spec is None or spec.id not in gym.registry or spec.additional_wrappers:
-        return None
-    registered = gym.registry[spec.id]
-    changes = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    if spec.max_episode_steps != registered.max_episode_steps:
-        changes["max_episode_steps"] = spec.max_episode_steps or -1
-    try:
-        is_serializable = json.loads(json.dumps(changes)) == changes
-    except TypeError:
-        return None
-    return (spec.id, changes) if is_serializable else None

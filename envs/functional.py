@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.envs.pong.env import PongEnv
 from nengo_rl.envs.pong.functional import FunctionalPong
+from nengo_rl.envs.registration import find_registration
+
+NOT_COMPILABLE = (
+    "Only a registered environment without additional wrappers or modifications can be compiled, and no factory; "
+    "pass an id and env_kwargs, or do not compile the environment"
+)
 
 
 class FunctionalEnvironment(Hashable, Protocol):
@@ -52,8 +58,8 @@ class GymnasiumFunctional:
 def create_functional(env: gym.Env) -> tuple[FunctionalEnvironment, NDArray]:
     """Return the functional form of a registered environment and its parameters."""
     spec, base = env.spec, env.unwrapped
-    if spec is None or spec.additional_wrappers:
-        raise ValueError("Only a registered environment without additional wrappers can be compiled")
+    if spec is None or spec.additional_wrappers or find_registration(env) is None:
+        raise ValueError(NOT_COMPILABLE)
     if type(base) is PongEnv:
         return FunctionalPong(), np.array([base.bounce_noise, base.opponent_noise], float)
     kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}

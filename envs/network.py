@@ -12,6 +12,8 @@ from nengo_rl.backends.seeds import derive_seed, resolve_seed
 from nengo_rl.envs.compiled import EPISODE_SIZE, create_compiled_process
 from nengo_rl.envs.driver import FEEDBACK_SIZE, REWARD, EnvironmentDriver
 from nengo_rl.envs.factory import EnvironmentSource, create_environment
+from nengo_rl.envs.functional import NOT_COMPILABLE
+from nengo_rl.envs.spec import ControllerSpec
 
 
 class GymnasiumProcess(nengo.Process):
@@ -44,9 +46,9 @@ class GymnasiumProcess(nengo.Process):
         def step_window(action: list[float]) -> list[float]:
             nonlocal phase
             phase = (phase + 1) % period
-            return driver.output if phase else driver.advance(action)
+            return driver.output if phase else driver.apply_action(action)
 
-        return driver.advance if period == 1 else step_window
+        return driver.apply_action if period == 1 else step_window
 
 
 @Builder.register(GymnasiumProcess)
@@ -76,6 +78,8 @@ class GymnasiumNetwork(nengo.Network):
         feedback: Output: [reward, is_terminal, is_transition]. `is_terminal` is 0 on truncation;
             `is_transition` is 0 on the first observation of an episode.
         reward: Output: the reward alone.
+        action_mask: Output, for discrete actions only: `info["action_mask"]`, or zeros without one.
+        spec: The `ControllerSpec` of the task.
         episode: Output of a compiled environment: [has_ended, return so far, length so far,
             return of the last completed episode].
     """
@@ -90,11 +94,16 @@ class GymnasiumNetwork(nengo.Network):
         seed: int | None = None,
         label: str = "Environment",
     ) -> None:
+        if is_compiled and not isinstance(env, str | gym.Env):
+            raise ValueError(NOT_COMPILABLE)
         self.process = GymnasiumProcess(env, resolve_seed(seed), step_duration)
         super().__init__(label, self.process.seed)
         observations = self.driver.observations
         self.dimensions, self.symbol_counts = observations.dimensions, observations.symbol_counts
         self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
+        self.spec = ControllerSpec(
+            self.dimensions, self.symbol_counts, self.observation_space, self.action_space, step_duration
+        )
         with self:
             self.action = nengo.Node(size_in=self.driver.actions.size, label="action")
             self.observation = nengo.Node(size_in=observations.size, label="observation")
@@ -105,7 +114,11 @@ class GymnasiumNetwork(nengo.Network):
             # Lowpass(0) is a delay of one time step, which breaks the cycle through the agent.
             self._delay = nengo.Connection(self.action, node, synapse=nengo.Lowpass(0))
             nengo.Connection(node[: observations.size], self.observation, synapse=None)
-            nengo.Connection(node[observations.size : observations.size + FEEDBACK_SIZE], self.feedback, synapse=None)
+            nengo.Connection(node[self.driver.feedback_slice], self.feedback, synapse=None)
+            if self.driver.actions.counts:
+                self.action_mask = nengo.Node(size_in=sum(self.driver.actions.counts), label="action mask")
+                if not is_compiled:
+                    nengo.Connection(node[self.driver.feedback_slice.stop :], self.action_mask, synapse=None)
             if is_compiled:
                 self.episode = nengo.Node(size_in=EPISODE_SIZE, label="episode")
                 nengo.Connection(node[-EPISODE_SIZE:], self.episode, synapse=None)
@@ -125,7 +138,7 @@ class GymnasiumNetwork(nengo.Network):
 
     @property
     def episode_returns(self) -> Sequence[float]:
-        """The return of each episode that was completed since the simulator was reset.
+        """The return of each episode since the simulator was reset, before any reward wrapper.
 
         A compiled environment reports them through the Node `episode` instead.
         """

@@ -89,7 +89,7 @@ class ObservationAdapter:
         self.symbol_counts = tuple(count for field in self.fields for count in field.counts)
         self.dimensions = self.size - len(self.symbol_counts)
 
-    def describe(self) -> str:
+    def describe_space(self) -> str:
         """Return the properties of the space that a trained model depends on."""
         return ", ".join(
             format_path("observation", field.path)

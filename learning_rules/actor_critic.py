@@ -8,7 +8,7 @@ that update's effect.
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, KernelProcess, create_parameter_signals, prepare_rule_signals
 from nengo_rl.learning_rules.activity import gate_rates, normalize_rates
+from nengo_rl.settings import declare_setting
 
 HEADER_SIZE = 3
 MIN_ERROR_SCALE_WEIGHT = 1 / 50
@@ -143,6 +144,7 @@ class ThesisActorCritic(ActorCriticRule):
     kernel = staticmethod(update_thesis_weights)
     probeable = ("activity", "traces")
     needs_discrete_actions = True
+    ignored_settings = ("entropy_weight", "bound_weight", "noise_decay_steps")
 
     def __init__(
         self,
@@ -159,13 +161,7 @@ class ThesisActorCritic(ActorCriticRule):
 
 
 class TraceActorCritic(ActorCriticRule):
-    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates.
-
-    Args:
-        critic_trace_decay: The critic's lambda; 0 gives TD(0).
-        actor_trace_decay: The actor's lambda.
-        centering: Fraction of each neuron's mean rate that is subtracted from its rate.
-    """
+    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates."""
 
     kernel = staticmethod(update_trace_weights)
     probeable = ("activity", "critic_trace", "actor_traces", "mean_rates", "error_scale")
@@ -177,12 +173,24 @@ class TraceActorCritic(ActorCriticRule):
     def __init__(
         self,
         preference_count: int,
-        critic_rate: float = 0.35,
-        actor_rate: float = 0.25,
-        discount: float = 0.995,
-        critic_trace_decay: float = 0.89,
-        actor_trace_decay: float = 0.66,
-        centering: float = 0.42,
+        critic_rate: Annotated[
+            float,
+            declare_setting(
+                "Step size of the value; 1 cancels a TD(0) error in one update.", is_learning_rate=True, ge=0
+            ),
+        ] = 0.35,
+        actor_rate: Annotated[
+            float, declare_setting("Step size of the action preferences.", is_learning_rate=True, ge=0)
+        ] = 0.25,
+        discount: Annotated[float, declare_setting("Discount factor per environment step.", ge=0, le=1)] = 0.995,
+        critic_trace_decay: Annotated[float, declare_setting("The critic's lambda; 0 gives TD(0).", ge=0, le=1)] = 0.89,
+        actor_trace_decay: Annotated[float, declare_setting("The actor's lambda.", ge=0, le=1)] = 0.66,
+        centering: Annotated[
+            float,
+            declare_setting(
+                "Fraction of a neuron's mean rate that is subtracted from its rate.", defines_encoding=True, ge=0, le=1
+            ),
+        ] = 0.42,
         step_duration: float = 0.05,
     ) -> None:
         super().__init__(preference_count, critic_rate, actor_rate, discount, step_duration)

@@ -1,6 +1,6 @@
 """Reverse replay of place-cell activity onto prefrontal classifiers (equation 4 of the STQN paper)."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from nengo.params import IntParam
 from nengo_rl.backends.kernel import Arrays, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
 from nengo_rl.backends.sparse import gather_rows, get_batch_maximum, get_sparse_outputs, order_after, scatter_rows
+from nengo_rl.settings import declare_setting
 
 HEADER_SIZE = 3
 MIN_WEIGHT = 1e-4  # A weight of zero could never change under the multiplicative rule.
@@ -27,16 +28,12 @@ class ReplayRule(LearningRuleType):
 
     Args:
         classifier_count: Number of postsynaptic classifiers.
-        learning_rate: alpha at the start of learning.
-        anneal_frames: Number of frames after which alpha is halved: alpha / (1 + t / this).
-        inverse_temperature: beta of the classifiers' sigmoid.
-        replay_length: L, the maximum number of frames that are replayed.
-        replay_decay: lambda, the share of F that is passed on to the preceding frame.
         step_duration: Seconds per frame; None for one per time step.
     """
 
     modifies = "decoders"
     probeable = ("stored_indices", "stored_values", "trial_length", "frame_count")
+    persistent_state = ("frame_count",)
     learning_rate = FiniteParam("learning_rate", low=0)
     anneal_frames = FiniteParam("anneal_frames", low=0, low_open=True)
     inverse_temperature = FiniteParam("inverse_temperature", low=0, low_open=True)
@@ -47,11 +44,18 @@ class ReplayRule(LearningRuleType):
     def __init__(
         self,
         classifier_count: int,
-        learning_rate: float = 3.0,
-        anneal_frames: float = 1e5,
-        inverse_temperature: float = 128.0,
-        replay_length: int = 60,
-        replay_decay: float = 0.95,
+        learning_rate: Annotated[
+            float,
+            declare_setting("alpha: initial learning rate of replay.", name="replay_rate", is_learning_rate=True, ge=0),
+        ] = 3.0,
+        anneal_frames: Annotated[float, declare_setting("Frames after which alpha has halved.", gt=0)] = 1e5,
+        inverse_temperature: Annotated[
+            float, declare_setting("beta of the classifiers' sigmoid.", defines_encoding=True, gt=0)
+        ] = 128.0,
+        replay_length: Annotated[int, declare_setting("L: maximum frames per replay.", ge=1, le=10_000)] = 60,
+        replay_decay: Annotated[
+            float, declare_setting("lambda: share of the feedback that is passed to the preceding frame.", ge=0, le=1)
+        ] = 0.95,
         step_duration: float | None = None,
     ) -> None:
         super().__init__(learning_rate, size_in=HEADER_SIZE + classifier_count)

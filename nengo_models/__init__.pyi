@@ -1,5 +1,8 @@
 from . import agent as agent
+from . import encoders as encoders
 from . import history as history
+from .actor_critic.controller import ActorCriticConfig as ActorCriticConfig
+from .actor_critic.controller import ActorCriticController as ActorCriticController
 from .actor_critic.network import ActorCritic as ActorCritic
 from .backends import BatchSimulator as BatchSimulator
 from .backends import ExactLIF as ExactLIF
@@ -9,13 +12,12 @@ from .backends import KernelRuleType as KernelRuleType
 from .backends import SimKernel as SimKernel
 from .backends import Simulator as Simulator
 from .backends.dl import import_nengo_dl as import_nengo_dl
-from .config import ActorCriticConfig as ActorCriticConfig
-from .config import STQNConfig as STQNConfig
 from .encoders import GridCellEncoder as GridCellEncoder
 from .encoders import OneHotEncoder as OneHotEncoder
 from .encoders import RawEncoder as RawEncoder
 from .encoders import SSPEncoder as SSPEncoder
 from .envs.network import GymnasiumNetwork as GymnasiumNetwork
+from .envs.spec import ControllerSpec as ControllerSpec
 from .hippocampus.place_cells import PlaceCells as PlaceCells
 from .hippocampus.q_switch import QSwitchEnsemble as QSwitchEnsemble
 from .hippocampus.theta import ThetaPrecession as ThetaPrecession
@@ -24,4 +26,8 @@ from .learning_rules import SuccessorRule as SuccessorRule
 from .learning_rules import ThesisActorCritic as ThesisActorCritic
 from .learning_rules import TraceActorCritic as TraceActorCritic
 from .runtime.agent import Agent as Agent
+from .runtime.controller import Controller as Controller
+from .settings import declare_setting as declare_setting
+from .settings import select_settings as select_settings
+from .stqn.controller import STQNConfig as STQNConfig
 from .stqn.network import STQN as STQN

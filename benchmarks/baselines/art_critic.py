@@ -1,56 +1,19 @@
-"""Art-Critic, the thesis's A2C baseline (sections 3.1 and 3.3), in Keras."""
+"""Art-Critic, the thesis's A2C baseline (sections 3.1 and 3.3)."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Annotated, Literal
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from nengo_rl.backends.dl_compat import import_tensorflow
+from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.benchmarks.baselines.features import FeatureEncoder, get_code_options
+from nengo_rl.benchmarks.baselines.features import FeatureEncoder
 from nengo_rl.benchmarks.baselines.python_runner import PythonRunner
-from nengo_rl.config import ArtCriticConfig
-from nengo_rl.encoders.images import GridCellLayer, SSPLayer
-from nengo_rl.encoders.images.architectures import create_initializer
-from nengo_rl.envs.driver import FEEDBACK_SIZE
-from nengo_rl.runtime.runner import Mode
-
-tf: Any = import_tensorflow()
-HIDDEN_SIZES = (128, 256)
-CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Filters, kernel size, stride: 3,136 outputs.
-
-
-def create_perceptron(input_size: int, output_size: int, seed: int) -> Any:
-    layers = [
-        tf.keras.layers.Dense(size, activation, kernel_initializer=create_initializer(seed, index))
-        for index, (size, activation) in enumerate(
-            zip((*HIDDEN_SIZES, output_size), ("relu", "relu", None), strict=True)
-        )
-    ]
-    return tf.keras.Sequential([tf.keras.Input((input_size,)), *layers])
-
-
-def create_image_network(image_shape: tuple[int, ...], output_size: int, config: ArtCriticConfig, seed: int) -> Any:
-    """Three convolutions with batch normalization, the optional pointer layer, and 512 dense units."""
-    layers = tf.keras.layers
-    stack = [tf.keras.Input((int(np.prod(image_shape)),)), layers.Reshape(image_shape)]
-    for index, specification in enumerate(CONVOLUTIONS):
-        stack += [
-            layers.Conv2D(*specification, kernel_initializer=create_initializer(seed, index)),
-            layers.BatchNormalization(),
-            layers.ReLU(),
-        ]
-    stack.append(layers.Flatten())
-    if config.image_encoder == "ssp-layer":
-        layer_type = SSPLayer if config.encoder == "ssp" else GridCellLayer
-        options = get_code_options(config.encoder, tf.keras.Sequential(stack).output_shape[-1])
-        stack.append(layer_type(config.layer_pointer_size, seed=derive_seed(config.seed, "encoder"), **options))
-    stack.append(layers.Dense(512, "relu", kernel_initializer=create_initializer(seed, "hidden")))
-    return tf.keras.Sequential(
-        [*stack, layers.Dense(output_size, kernel_initializer=create_initializer(seed, "output"))]
-    )
+from nengo_rl.runtime.environment import AgentEnvironment
+from nengo_rl.runtime.network import Mode
+from nengo_rl.settings import declare_setting
 
 
 def compute_return_terms(rewards: list[float], discount: float, is_terminal: bool) -> tuple[NDArray, NDArray]:
@@ -59,91 +22,82 @@ def compute_return_terms(rewards: list[float], discount: float, is_terminal: boo
     return sums, discount ** np.arange(len(rewards), 0, -1) * (not is_terminal)
 
 
-class ArtCriticRunner(PythonRunner):
-    """Updates separate actor and critic networks after each `rollout_length` steps or episode end."""
+class ArtCritic(PythonRunner):
+    """Updates its networks after each `rollout_length` steps or episode end. The defaults are those of Table 3.1."""
 
-    def __init__(self, env: gym.Env, config: ArtCriticConfig, mode: Mode) -> None:
-        super().__init__(env, config)
-        if len(self.driver.actions.counts) != 1:
+    image_encoders = ("regressor", "cnn", "ssp-layer")
+
+    def __init__(
+        self,
+        environment: AgentEnvironment,
+        mode: Mode,
+        *,
+        encoder: Annotated[
+            Literal["grid", "ssp", "raw"], declare_setting("The input code.", defines_encoding=True)
+        ] = "grid",
+        adam_rate: Annotated[
+            float, declare_setting("Adam's learning rate, for the actor and the critic.", is_learning_rate=True, ge=0)
+        ] = 0.00025,
+        rollout_length: Annotated[int, declare_setting("Environment steps per gradient update.", ge=1, le=10_000)] = 5,
+        layer_pointer_size: Annotated[
+            int, declare_setting("Dimensionality of the ssp-layer's pointer.", defines_encoding=True, ge=12, le=8192)
+        ] = 32,
+        discount: Annotated[float, declare_setting("Discount factor per environment step.", ge=0, le=1)] = 0.98,
+        entropy_weight: Annotated[float, declare_setting("Weight of the entropy bonus.", ge=0)] = 0.1,
+    ) -> None:
+        require_extra("nengo_dl", "dl")
+        from nengo_rl.benchmarks.baselines import art_critic_networks as networks
+
+        super().__init__(environment, mode)
+        config, env, counts = environment.config, environment.env, self.driver.actions.counts
+        if len(counts) != 1:
             raise ValueError(f"Art-Critic needs one discrete action variable, got {env.action_space}")
-        self._config, self._mode = config, mode
+        self._rollout_length, self._discount = rollout_length, discount
         reads_images = config.image_encoder != "regressor"
         self._encoder = FeatureEncoder(
-            "raw" if reads_images else config.encoder,
+            "raw" if reads_images else encoder,
             self.driver.observations,
             derive_seed(config.seed, "encoder"),
             mode == "train",
         )
-        self.actor, self.critic = (
-            create_image_network(env.observation_space.shape or (), size, config, seed)
+        create_network = (
+            partial(networks.create_image_network, env.observation_space.shape or (), config)
             if reads_images
-            else create_perceptron(self._encoder.size, size, seed)
-            for size, seed in (
-                (self.driver.actions.counts[0], derive_seed(config.seed, "actor")),
-                (1, derive_seed(config.seed, "critic")),
-            )
+            else partial(networks.create_perceptron, self._encoder.size)
         )
-        self._weights = self.actor.trainable_variables + self.critic.trainable_variables
-        self._optimizer = tf.keras.optimizers.Adam(config.adam_rate)
-        self._optimizer.build(self._weights)
-        self._variables = {
-            f"weight_{index}": variable for index, variable in enumerate(self.actor.variables + self.critic.variables)
-        }
-        self._variables |= {f"adam_{index}": variable for index, variable in enumerate(self._optimizer.variables)}
-        rows = tf.TensorSpec((None, self._encoder.size))
-        self._compute_logits = tf.function(
-            self.actor, autograph=False, jit_compile=not reads_images
-        ).get_concrete_function(rows)
-        self._update = tf.function(
-            self._apply_gradients,
-            input_signature=(rows, tf.TensorSpec((3, None))),
-            autograph=False,
-            jit_compile=not reads_images,
-        )
-
-    def _apply_gradients(self, features: Any, rollout: Any) -> None:
-        """Minimize A^2 - ln(pi(a)) A - entropy_weight H(pi), with A the n-step advantage."""
-        actions, reward_sums, bootstrap_weights = tf.unstack(rollout)
-        with tf.GradientTape() as tape:
-            values, log_policy = (
-                self.critic(features, training=True)[:, 0],
-                tf.nn.log_softmax(self.actor(features, training=True)[:-1]),
-            )
-            advantages = reward_sums + bootstrap_weights * tf.stop_gradient(values[-1]) - values[:-1]
-            chosen = tf.reduce_sum(log_policy * tf.one_hot(tf.cast(actions, tf.int32), log_policy.shape[1]), axis=1)
-            entropy = -tf.reduce_sum(tf.exp(log_policy) * log_policy, axis=1)
-            loss = tf.reduce_mean(
-                advantages**2 - chosen * tf.stop_gradient(advantages) - self._config.entropy_weight * entropy
-            )
-        self._optimizer.apply_gradients(zip(tape.gradient(loss, self._weights), self._weights, strict=True))
+        self.learner = networks.Learner(create_network, counts[0], config, not reads_images)
 
     def get_state(self) -> dict[str, NDArray]:
-        return {name: variable.numpy() for name, variable in self._variables.items()} | self._encoder.get_state()
+        return {name: variable.numpy() for name, variable in self.learner.variables.items()} | self._encoder.get_state()
 
     def set_state(self, state: Mapping[str, NDArray]) -> None:
-        for name, variable in self._variables.items():
+        for name, variable in self.learner.variables.items():
             variable.assign(state[name])
         self._encoder.set_state(state)
 
-    def start_episode(self) -> None:
+    def reset_transient_state(self, seed: int) -> None:
+        super().reset_transient_state(seed)
         self._encoder.start_episode()
-        self._features = [self._encoder.encode(self.driver.output[:-FEEDBACK_SIZE])]
+        self._features: list[NDArray] = []
         self._actions: list[float] = []
         self._rewards: list[float] = []
 
-    def select_action(self) -> list[float]:
-        logits = self._compute_logits(tf.constant(self._features[-1][None])).numpy()[0]
-        self._actions.append(
-            int(np.argmax(logits + (self._mode != "deterministic") * self.rng.gumbel(size=logits.size)))
-        )
-        return self._actions[-1:]
+    def observe_output(self) -> None:
+        driver = self.driver
+        features = self._encoder.encode(driver.output[: driver.observations.size])
+        reward, is_terminal, is_transition = driver.output[driver.feedback_slice]
+        if self.mode == "train" and is_transition:
+            self._features.append(features)
+            self._rewards.append(reward)
+            if len(self._rewards) < self._rollout_length and not driver.needs_reset:
+                return
+            terms = compute_return_terms(self._rewards, self._discount, bool(is_terminal))
+            self.learner.update_weights(np.stack(self._features), np.array([self._actions, *terms], np.float32))
+        self._features, self._actions, self._rewards = [features], [], []
 
-    def observe_transition(self) -> None:
-        *observation, reward, is_terminal, _ = self.driver.output
-        self._features.append(self._encoder.encode(observation))
-        self._rewards.append(reward)
-        if len(self._rewards) == self._config.rollout_length or self.driver.needs_reset:
-            if self._mode == "train":
-                terms = compute_return_terms(self._rewards, self._config.discount, bool(is_terminal))
-                self._update(np.stack(self._features), np.array([self._actions, *terms], np.float32))
-            self._features, self._actions, self._rewards = self._features[-1:], [], []
+    def select_action(self) -> list[float]:
+        logits = self.learner.compute_logits(self._features[-1])
+        scores = logits + (self.mode != "deterministic") * self.rng.gumbel(size=logits.size)
+        (allowed,) = self.get_allowed_actions()
+        self._actions.append(max(allowed, key=scores.__getitem__))
+        return self._actions[-1:]

@@ -4,16 +4,14 @@
 # ///
 """Train one tuned peer until it solves a task, and print the result as JSON.
 
-SBX requires an older JAX than nengo-rl, so this script runs in its own environment:
-
-    uv run --script peer_trial.py '{"model": "sbx-ppo", "env_id": "CartPole-v1", "seed": 1000}'
+SBX requires an older JAX than nengo-rl, so `uv run --script` runs this in its own environment. Its argument
+is a JSON object with the arguments of `run_trial`.
 """
 
 import json
-import statistics
+import runpy
 import sys
 import time
-from collections import deque
 from importlib import import_module
 from typing import Any
 
@@ -21,16 +19,20 @@ import gymnasium as gym
 import torch
 from peer_settings import CPU_TIMEOUT, TUNED_SETTINGS, create_peer
 
-WINDOW_SIZE = 20
-
 
 def run_trial(
-    model: str, env_id: str, seed: int, best_steps: float = float("inf"), best_seconds: float = float("inf")
+    history_path: str,
+    model: str,
+    env_id: str,
+    seed: int,
+    best_steps: float = float("inf"),
+    best_seconds: float = float("inf"),
 ) -> dict[str, Any]:
     """Train until solved, or until past both `best_steps` and `best_seconds`.
 
     The clock starts after the peer is constructed, and includes its compilation. An unsolved
-    trial counts at CPU_TIMEOUT and its step budget.
+    trial counts at CPU_TIMEOUT and its step budget. `history_path` is the source file of `History`,
+    which has the solved criterion.
     """
     torch.set_num_threads(1)
     algorithm = model.removeprefix("sbx-")
@@ -38,7 +40,7 @@ def run_trial(
     settings = TUNED_SETTINGS[algorithm, env_id]
     peer = create_peer(getattr(library, algorithm.upper()), "MlpPolicy", env_id, settings, seed)
     threshold = gym.spec(env_id).reward_threshold
-    returns: deque[float] = deque(maxlen=WINDOW_SIZE)
+    history = runpy.run_path(history_path)["History"]()
     result = {"outcome": "unsolved", "steps": settings.schedule_steps, "cpu_seconds": CPU_TIMEOUT}
     start_time = time.process_time()
 
@@ -46,8 +48,8 @@ def run_trial(
         seconds, steps = time.process_time() - start_time, peer.num_timesteps
         for info in local_variables["infos"]:
             if "episode" in info:
-                returns.append(float(info["episode"]["r"]))
-                if len(returns) == WINDOW_SIZE and threshold is not None and statistics.fmean(returns) >= threshold:
+                history.append(steps, float(info["episode"]["r"]), int(info["episode"]["l"]), seconds, {})
+                if threshold is not None and history.is_solved(threshold):
                     result.update(outcome="solved", steps=steps, cpu_seconds=seconds)
                     return False
         if steps > best_steps and seconds > best_seconds:

@@ -1,131 +1,145 @@
-"""Stable-Baselines3 agents, with the part of the Agent interface that a run directory needs."""
+"""Stable-Baselines3 agents as runners."""
 
-import time
-from collections.abc import Callable
-from os import PathLike
-from typing import Any, NoReturn, Self
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
 
 from nengo_rl.backends.extras import require_extra
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings, create_peer
-from nengo_rl.benchmarks.baselines.python_runner import get_pong_metrics
-from nengo_rl.config import PeerConfig, RunConfig
-from nengo_rl.envs.factory import create_environment
-from nengo_rl.runtime.agent import PROGRESS_INTERVAL, get_reward_threshold
-from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot, write_checkpoint
-from nengo_rl.runtime.history import Episode, History
+from nengo_rl.benchmarks.baselines.python_runner import PythonRunner, get_pong_metrics
+from nengo_rl.envs.layers import step_with_task_reward
+from nengo_rl.runtime.environment import AgentEnvironment
+from nengo_rl.runtime.network import Mode
+from nengo_rl.runtime.runner import EpisodeResult
 
 
-def refuse_runner(env: gym.Env, config: RunConfig, mode: str) -> NoReturn:
-    raise ValueError(
-        f"The peer {config.model!r} can only be trained from the start, with 'nengo-rl train' or 'nengo-rl benchmark'"
-    )
+class PeerEnvironment(gym.Wrapper):
+    """Flattens observations that are not a Box, and appends each episode's result to `episodes`."""
+
+    def __init__(self, env: gym.Env, episodes: list[EpisodeResult]) -> None:
+        is_box = isinstance(env.observation_space, gym.spaces.Box)
+        super().__init__(env if is_box else gym.wrappers.FlattenObservation(env))
+        self._episodes, self._return, self._length = episodes, 0.0, 0
+
+    def step(self, action: Any) -> Any:
+        result, reward = step_with_task_reward(self.env, action)
+        self._return, self._length = self._return + float(reward), self._length + 1
+        if result[2] or result[3]:
+            self._episodes.append(EpisodeResult(self._return, self._length, get_pong_metrics(result[4])))
+            self._return, self._length = 0.0, 0
+        return result
 
 
-class PeerAgent:
-    """PPO, DQN, QR-DQN or recurrent PPO on one thread. Its checkpoint holds the policy's weights."""
+class Peer(PythonRunner):
+    """Runs on one thread. `learn` is a coroutine, which yields to `Agent`'s loop from its callback.
 
-    def __init__(self, config: PeerConfig) -> None:
+    The state is the policy and the observation statistics. That suffices for evaluation, but not to resume.
+    """
+
+    algorithm: ClassVar[str]
+    policy_name = "MlpPolicy"
+
+    def __init__(self, environment: AgentEnvironment, mode: Mode) -> None:
         require_extra("sb3_contrib", "peers", option="--group")
-        import sb3_contrib
-        import stable_baselines3 as sb3
         import torch
+        from greenlet import greenlet
 
         torch.set_num_threads(1)
-        self.config, self.history = config, History()
-        self.solved_at_step: int | None = None
-        default_settings = DEFAULT_SETTINGS.get(config.model, PeerSettings({}))
-        self._settings = settings = TUNED_SETTINGS.get((config.model, config.env_id or ""), default_settings)
-        algorithms = {
-            "ppo": sb3.PPO,
-            "dqn": sb3.DQN,
-            "qr-dqn": sb3_contrib.QRDQN,
-            "recurrent-ppo": sb3_contrib.RecurrentPPO,
-        }
-        policy = "MlpLstmPolicy" if config.model == "recurrent-ppo" else "MlpPolicy"
-        seed, self._start_time = derive_seed(config.seed), time.process_time()
-        self._model = create_peer(algorithms[config.model], policy, self._create_environment, settings, seed)
-        self._env = self._model.env
-        self.reward_threshold = get_reward_threshold(config, self._env.envs[0])
-        self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
+        super().__init__(environment, mode)
+        config = environment.config
+        settings = TUNED_SETTINGS.get((config.model, config.env_id or ""), DEFAULT_SETTINGS.get(config.model))
+        settings = settings or PeerSettings({})
+        self._episodes: list[EpisodeResult] = []
+        envs = [environment.env, *(environment.create_copy() for _ in range(settings.env_count - 1))]
+        if environment.env in envs[1:]:
+            raise ValueError(f"{config.model} needs {settings.env_count} environments; pass an id, not an instance")
+        self._peer = create_peer(
+            pkgutil.resolve_name(self.algorithm),
+            self.policy_name,
+            lambda: PeerEnvironment(envs.pop(0), self._episodes),
+            settings,
+            derive_seed(config.seed),
+        )
+        self._statistics = self._peer.env.obs_rms if settings.is_normalized else None
+        self._schedule_steps, self._is_restored = settings.schedule_steps or config.max_steps, False
+        self._learning = greenlet(self._learn_indefinitely)
 
-    def _create_environment(self) -> gym.Env:
-        env = create_environment(self.config.env_id or "", self.config.env_kwargs, self.config.wrapper_pairs)
-        return env if isinstance(env.observation_space, gym.spaces.Box) else gym.wrappers.FlattenObservation(env)
+    def _learn_indefinitely(self) -> None:
+        while True:
+            self._peer.learn(max(self._schedule_steps, 1), self._yield_control, reset_num_timesteps=False)
+
+    def _yield_control(self, local_variables: Any, global_variables: Any) -> bool:
+        if self._episodes or self.step_count >= self._step_limit or self._should_stop():
+            self._learning.parent.switch()
+        return True
 
     @property
     def step_count(self) -> int:
-        return self._model.num_timesteps
+        return self._peer.num_timesteps if self.mode == "train" else super().step_count
 
-    def train(self, callback: Callable[[Episode], Any] | None, on_progress: Callable[[], Any]) -> None:
-        config, history = self.config, self.history
-        start_time = progress_time = time.perf_counter()
+    def run_steps(self, max_steps: int, should_stop: Callable[[], Any]) -> list[EpisodeResult]:
+        if self.mode != "train":
+            return super().run_steps(max_steps, should_stop)
+        if self._is_restored:
+            raise ValueError("A Stable-Baselines3 peer cannot resume; train it from the start")
+        self._step_limit, self._should_stop = self.step_count + max_steps, should_stop
+        self._learning.switch()
+        episodes, self._episodes[:] = self._episodes[:], []
+        return episodes
 
-        def record_step(local_variables: dict[str, Any], global_variables: Any) -> bool:
-            """Return whether training continues."""
-            nonlocal progress_time
-            seconds, now = time.process_time() - self._start_time, time.perf_counter()
-            self.timing = {"cpu_seconds": seconds, "loop_seconds": now - start_time, "loop_steps": self.step_count}
-            for info in local_variables["infos"]:
-                if "episode" in info:
-                    history.append(
-                        self.step_count,
-                        float(info["episode"]["r"]),
-                        int(info["episode"]["l"]),
-                        seconds,
-                        get_pong_metrics(info),
-                    )
-                    if (
-                        self.solved_at_step is None
-                        and self.reward_threshold is not None
-                        and history.is_solved(self.reward_threshold)
-                    ):
-                        self.solved_at_step = self.step_count
-                    if callback:
-                        callback(history[-1])
-            if now - progress_time > PROGRESS_INTERVAL:
-                progress_time = now
-                if on_progress():
-                    return False
-            is_within_budget = self.step_count < config.max_steps and (
-                config.max_episodes is None or len(history) < config.max_episodes
-            )
-            return is_within_budget and not (config.stop_when_solved and self.solved_at_step)
+    def get_state(self) -> dict[str, NDArray]:
+        state = {name: tensor.numpy().copy() for name, tensor in self._peer.policy.state_dict().items()}
+        if hasattr(self._peer, "exploration_rate"):
+            state["exploration_rate"] = np.array(self._peer.exploration_rate)
+        if self._statistics:
+            state |= {"observation_mean": self._statistics.mean, "observation_variance": self._statistics.var}
+        return state
 
-        if config.max_steps:
-            self._model.learn(self._settings.schedule_steps or config.max_steps, record_step)
+    def set_state(self, state: Mapping[str, NDArray]) -> None:
+        for name, tensor in self._peer.policy.state_dict().items():
+            tensor.numpy()[...] = state[name]
+        if self._statistics:
+            self._statistics.mean, self._statistics.var = state["observation_mean"], state["observation_variance"]
+        if "exploration_rate" in state:
+            self._peer.exploration_rate = float(state["exploration_rate"])
+        self._is_restored = True
 
-    def run_evaluation(self, episode_count: int) -> History:
-        history, step_count = History(), 0
-        normalize = self._env.normalize_obs if self._settings.is_normalized else lambda observation: observation
-        with self._create_environment() as env:
-            for index in range(episode_count):
-                observation, info = env.reset(seed=derive_seed(self.config.seed, "evaluation", index))
-                state, rewards, is_done = None, [], False
-                while not is_done:
-                    action, state = self._model.predict(normalize(observation), state)
-                    observation, reward, is_terminal, is_truncated, info = env.step(action[()])
-                    rewards.append(float(reward))
-                    is_done = is_terminal or is_truncated
-                step_count += len(rewards)
-                history.append(step_count, sum(rewards), len(rewards), 0.0, get_pong_metrics(info))
-        return history
+    def reset_transient_state(self, seed: int) -> None:
+        self._peer.set_random_seed(seed)
+        self._memory = None
 
-    def save(self, path: str | PathLike[str]) -> None:
-        snapshot = Snapshot(
-            {name: tensor.numpy() for name, tensor in self._model.policy.state_dict().items()}, self.step_count
+    def select_action(self) -> list[float]:
+        space, actions, observation = self.driver.env.observation_space, self.driver.actions, self.driver.observation
+        observation = observation if isinstance(space, gym.spaces.Box) else gym.spaces.flatten(space, observation)
+        action, self._memory = self._peer.predict(
+            self._peer.env.normalize_obs(observation) if self._statistics else np.asarray(observation),
+            self._memory,
+            deterministic=self.mode == "deterministic",
         )
-        write_checkpoint(
-            path,
-            Checkpoint(
-                self.config.model_dump(mode="json"), "", snapshot, snapshot, self.history.columns, None, self.timing
-            ),
-        )
+        if not actions.counts:
+            action = 2 * (action - actions.space.low) / (actions.space.high - actions.space.low) - 1
+        return np.ravel(action).astype(float).tolist()
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        self._peer.env.close()
 
-    def __exit__(self, *exception: object) -> None:
-        self._env.close()
+
+class PPO(Peer):
+    algorithm = "stable_baselines3:PPO"
+
+
+class DQN(Peer):
+    algorithm = "stable_baselines3:DQN"
+
+
+class QRDQN(Peer):
+    algorithm = "sb3_contrib:QRDQN"
+
+
+class RecurrentPPO(Peer):
+    algorithm, policy_name = "sb3_contrib:RecurrentPPO", "MlpLstmPolicy"

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 import tyro
@@ -11,6 +12,7 @@ import tyro
 from nengo_rl.benchmarks.cli.benchmark import run_experiment
 from nengo_rl.benchmarks.cli.evaluate import evaluate_agent
 from nengo_rl.benchmarks.cli.gui import open_gui
+from nengo_rl.benchmarks.cli.options import add_setting_flags
 from nengo_rl.benchmarks.cli.report import report_results
 from nengo_rl.benchmarks.cli.reproduce import reproduce_experiment
 from nengo_rl.benchmarks.cli.sweep import search_parameters
@@ -48,14 +50,25 @@ def is_user_error(error: Exception) -> bool:
     )
 
 
+def add_current_directory(arguments: list[str]) -> None:
+    """Let module:Name find a module in the current directory, unless that belongs to a run and no flag names one."""
+    directory = Path.cwd()
+    is_run = any((path / "checkpoint.npz").exists() for path in (directory, *directory.parents))
+    if not is_run or any(":" in argument or argument.startswith("--imports") for argument in arguments):
+        sys.path.append(str(directory))
+
+
 def run_cli(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
-    sys.path.append(os.getcwd())  # For the module of a module:Name-v0 id.
+    add_current_directory(arguments)
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {name: command if name in arguments[:1] else hide_flags(command) for name, command in COMMANDS.items()},
+            {
+                name: add_setting_flags(command, arguments) if name in arguments[:1] else hide_flags(command)
+                for name, command in COMMANDS.items()
+            },
             prog="nengo-rl",
             description="Spiking reinforcement learning with Nengo.",
             args=arguments,

@@ -1,7 +1,7 @@
 """The groups of options that several commands share."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import tyro
 
@@ -14,14 +14,14 @@ class ClusterOptions:
     """Address of a Dask scheduler to use instead of local processes."""
 
 
-def load_settings_type() -> type:
-    from nengo_rl.benchmarks.cli.flags import create_settings_type
-
-    return create_settings_type()
-
-
 Cluster = Annotated[ClusterOptions, tyro.conf.arg(name="")]
-if TYPE_CHECKING:
-    type Settings = Any
-else:  # The alias is evaluated only when a command that has settings is parsed.
-    type Settings = Annotated[load_settings_type(), tyro.conf.arg(name="")]
+type Settings = Any  # `add_setting_flags` supplies the type.
+
+
+def add_setting_flags(command: Any, arguments: list[str]) -> Any:
+    """Give the parameter `settings` of `command`, if it has one, the flags of the model that `arguments` select."""
+    if "settings" in command.__annotations__:
+        from nengo_rl.benchmarks.cli.flags import create_settings_type
+
+        command.__annotations__["settings"] = Annotated[create_settings_type(arguments), tyro.conf.arg(name="")]
+    return command

@@ -58,8 +58,7 @@ def train_agent(
 
         def show_progress(agent: Any) -> None:
             description = (
-                getattr(agent, "activity", None)
-                or f"Episode {len(agent.history)}, mean return {agent.history.mean_return or 0:.4g}"
+                agent.activity or f"Episode {len(agent.history)}, mean return {agent.history.mean_return or 0:.4g}"
             )
             progress.update(task, completed=agent.step_count, description=description, refresh=True)
 

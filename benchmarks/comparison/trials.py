@@ -9,9 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import nengo_rl.runtime.network_runner  # Imports are not timed, for the peers either.
+import nengo_rl.actor_critic.controller
+import nengo_rl.runtime.agent  # Imports are not timed, for the peers either.
 from nengo_rl.benchmarks import baselines
 from nengo_rl.benchmarks.baselines.peer_settings import CPU_TIMEOUT
+from nengo_rl.runtime import history
 from nengo_rl.runtime.files import write_atomic
 
 type Trial = dict[str, Any]
@@ -43,6 +45,7 @@ def run_agent_trial(env_id: str, seed: int, cache_directory: Path | None) -> Tri
 def run_peer_trial(**arguments: Any) -> Trial:
     """Run `peer_trial.run_trial(**arguments)` in the script's own environment."""
     script = Path(baselines.__file__).with_name("peer_trial.py").resolve()
+    arguments["history_path"] = history.__file__
     command = [os.environ.get("UV", "uv"), "run", "--quiet", "--script", str(script), json.dumps(arguments)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 

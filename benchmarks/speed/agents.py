@@ -9,8 +9,8 @@ import nengo
 import numpy as np
 
 import nengo_rl
-from nengo_rl.models import create_network
 from nengo_rl.runtime.config_files import create_config
+from nengo_rl.runtime.network import create_network
 
 PONG = "nengo_rl/PongMidHard-v0"
 

@@ -9,8 +9,8 @@ import tyro
 from nengo_rl.backends import BatchSimulator
 from nengo_rl.envs.compiled import LAST_RETURN
 from nengo_rl.envs.factory import create_environment
-from nengo_rl.models import create_network
 from nengo_rl.runtime.config_files import create_config
+from nengo_rl.runtime.network import create_network
 
 
 def measure_batches(
@@ -27,9 +27,9 @@ def measure_batches(
         for seed in range(1000, 1000 + size):
             config = create_config(model=model, seed=seed, compile_environment=True)
             with create_network(env, config) as network:
-                nengo.Probe(network.environment.episode[LAST_RETURN], sample_every=1000 * config.time_step)
+                nengo.Probe(network.environment.episode[LAST_RETURN], sample_every=1000 * config.step_duration)
             networks.append(network)
-        with BatchSimulator(networks, config.time_step, device=device) as batch:
+        with BatchSimulator(networks, config.step_duration, device=device) as batch:
             build_time = time.perf_counter()
             batch.run_steps(1)
             compile_time = time.perf_counter()

@@ -13,7 +13,7 @@ import tomli_w
 
 import nengo_rl
 from nengo_rl.benchmarks.speed.agents import PONG, measure_rate
-from nengo_rl.models import create_network
+from nengo_rl.runtime.network import create_network
 
 # Settings, and the environment steps of one timing.
 CASES: dict[str, tuple[dict[str, Any], int]] = {
@@ -45,7 +45,7 @@ def measure_python(settings: dict[str, Any], step_count: int, directory: Path) -
     with nengo_rl.Agent(**settings) as agent:
         observation, _ = agent.create_environment().reset(seed=0)
         network = create_network(settings["env_id"], agent.config)
-        with nengo_rl.Simulator(network, dt=agent.config.time_step, progress_bar=False) as simulator:
+        with nengo_rl.Simulator(network, dt=network.dt, progress_bar=False) as simulator:
             return {
                 "`Agent.train`, steps/s": measure_rate(agent.train, step_count),
                 "Wired by hand, steps/s": measure_rate(simulator.run_steps, step_count),

@@ -23,7 +23,7 @@ def extrapolate_ball(env: gym.Env, observation: Sequence[float]) -> int:
     return select_action(paddle_y, abs((unfolded_y + TABLE_SIZE) % (2 * TABLE_SIZE) - TABLE_SIZE))
 
 
-def foresee_arrival(env: gym.Env, observation: Sequence[float]) -> int:
+def target_true_arrival(env: gym.Env, observation: Sequence[float]) -> int:
     """Move to the true arrival height, which is read from the environment's hidden state."""
     pong: Any = env.unwrapped
     return select_action(pong.game.agent_y, pong.game.arrival_y if pong.game.is_incoming else CENTER)

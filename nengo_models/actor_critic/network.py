@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import jax
@@ -23,6 +23,7 @@ from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
 from nengo_rl.learning_rules import ActorCriticRule, TraceActorCritic
 from nengo_rl.learning_rules.actor_critic import HEADER_SIZE
+from nengo_rl.settings import declare_setting
 
 
 class NodeConnection(nengo.Connection):
@@ -47,9 +48,6 @@ class ActorCritic(nengo.Network):
         neurons: The `Neurons` to read, such as an encoder's.
         action_space: A Discrete, MultiDiscrete, MultiBinary or bounded Box space.
         rule: `TraceActorCritic`, `ThesisActorCritic` or another subclass of `ActorCriticRule`.
-        entropy_weight: Weight of the entropy bonus of a discrete policy.
-        bound_weight: Weight of the penalty on a Gaussian policy's mean outside the bounds.
-        noise_decay_steps: Learning steps after which a Gaussian policy's variance has halved.
         is_deterministic: Take the most probable action instead of sampling.
         learning_scale: Output of the Node `learning_scale`.
         rule_parameters: Keyword arguments of `rule`.
@@ -75,9 +73,13 @@ class ActorCritic(nengo.Network):
         action_space: gym.Space,
         *,
         rule: type[ActorCriticRule] = TraceActorCritic,
-        entropy_weight: float = 0.015,
-        bound_weight: float = 0.1,
-        noise_decay_steps: float = 10_000.0,
+        entropy_weight: Annotated[float, declare_setting("Weight of a discrete policy's entropy bonus.", ge=0)] = 0.015,
+        bound_weight: Annotated[
+            float, declare_setting("Weight of the penalty on a Gaussian mean outside the bounds.", ge=0)
+        ] = 0.1,
+        noise_decay_steps: Annotated[
+            float, declare_setting("Learning steps after which a Gaussian policy's variance has halved.", ge=1)
+        ] = 10_000.0,
         is_deterministic: bool = False,
         learning_scale: float = 1.0,
         seed: int | None = None,
@@ -163,6 +165,13 @@ class ActorCritic(nengo.Network):
                 pairs += [(self.feedback[IS_TRANSITION], sampler[-2]), (self.learning_scale, sampler[-1])]
             for pre, post in pairs:
                 nengo.Connection(pre, post, synapse=None)
+
+    def connect_ports(self, ports: Any) -> None:
+        """Connect `feedback`, `action_mask` and `action` to those of a `Controller` or a `GymnasiumNetwork`."""
+        nengo.Connection(ports.feedback, self.feedback, synapse=None)
+        nengo.Connection(self.action, ports.action, synapse=None)
+        if self.action_mask is not None:
+            nengo.Connection(ports.action_mask, self.action_mask, synapse=None)
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         """Return the signals that a checkpoint stores, by name."""

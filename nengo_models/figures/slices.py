@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nengo_rl.actor_critic.controller import ActorCriticController
 from nengo_rl.encoders import Encoder
-from nengo_rl.models import ActorCriticNetwork
 from nengo_rl.runtime.agent import Agent
+from nengo_rl.runtime.network import AgentNetwork
 
 
 class Slice(NamedTuple):
@@ -48,8 +49,8 @@ def create_slice(encoder: Encoder, variables: tuple[int, int], extent: float, re
     return Slice(points[..., :-1], x, y)
 
 
-def get_actor_critic_network(agent: Agent) -> ActorCriticNetwork:
-    if not isinstance(agent.network, ActorCriticNetwork):
+def get_actor_critic_network(agent: Agent) -> AgentNetwork:
+    if not isinstance(getattr(agent.network, "controller", None), ActorCriticController):
         raise TypeError(f"Value and policy maps need the actor-critic model, got {agent.config.model!r}")
     return agent.network
 
@@ -67,10 +68,11 @@ def compute_readout(agent: Agent, rows: NDArray) -> tuple[NDArray, NDArray]:
 
 def convert_to_observation_units(agent: Agent, index: int, scaled: NDArray) -> NDArray:
     environment = agent.network.environment
-    if index >= environment.dimensions or environment.driver.origin is None:
+    origin = environment.driver.origin
+    if index >= agent.network.encoder.dimensions or origin is None:
         return scaled
     return (
-        environment.driver.origin[index]
+        (origin[index] if origin else 0)
         + agent.state["observation_mean"][index]
         + agent.state["observation_scale"][index] * scaled
     )

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import nengo
 
 from nengo_rl.backends import simulator
-from nengo_rl.models import AgentNetwork
+from nengo_rl.runtime.network import AgentNetwork
 
 TIME_STEPS: WeakKeyDictionary[nengo.Network, float] = WeakKeyDictionary()
 

@@ -10,10 +10,28 @@ import nengo
 from numpy.typing import NDArray
 
 from nengo_rl.gui import backend
-from nengo_rl.models import AgentNetwork, create_network
 from nengo_rl.runtime.agent import Agent
+from nengo_rl.runtime.network import AgentNetwork, create_network
 
 _trained_states: WeakKeyDictionary[nengo.Network, Mapping[str, NDArray]] = WeakKeyDictionary()
+
+
+def inline_controller(model: AgentNetwork) -> None:
+    """Put the subnetworks of a built-in controller in its place, so that the GUI draws them side by side."""
+    controller = model.controller
+    outer = [c for c in model.connections if c.pre_obj in controller.nodes or c.post_obj in controller.nodes]
+    ends = {c.post_obj: c.pre_obj for c in outer} | {c.pre_obj: c.post_obj for c in outer}
+    ends = {port: ends[port] for port in controller.nodes}
+    with model:
+        for network in (controller, *controller.all_networks):
+            for c in [c for c in network.connections if c.pre_obj in ends or c.post_obj in ends]:
+                network.connections.remove(c)
+                pre, post = ends.get(c.pre_obj, c.pre_obj), ends.get(c.post_obj, c.post_obj)
+                nengo.Connection(pre[c.pre_slice], post[c.post_slice], synapse=None)
+    model.connections[:] = [c for c in (*model.connections, *controller.connections) if c not in outer]
+    model.networks.remove(controller)
+    model.networks.extend(controller.networks)
+    model.action = model.environment.action
 
 
 def hoist_connections(model: nengo.Network) -> None:
@@ -41,12 +59,14 @@ def create_model(source: str, **settings: Any) -> Any:
         can_render = "rgb_array" in agent.env.metadata.get("render_modes", ())
         env = agent.create_environment(**{"render_mode": "rgb_array"} if can_render else {})
     if agent.network is None:
-        raise ValueError(f"Nengo GUI shows the models 'actor-critic' and 'stqn', got {agent.config.model!r}")
-    model = create_network(env, agent.config.model_copy(update={"compile_environment": False}))
+        raise ValueError(f"Nengo GUI shows Nengo models, but {agent.config.model!r} is not one")
+    config = agent.config.model_copy(update={"compile_environment": False})
+    model = create_network(env, config, preprocessor=agent.preprocessor)
+    if config.model in ("actor-critic", "stqn"):
+        inline_controller(model)
     hoist_connections(model)
-    driver, trained_driver = model.environment.driver, agent.network.environment.driver
-    driver.origin, driver.is_centered = trained_driver.origin, trained_driver.is_centered
-    backend.TIME_STEPS[model] = agent.config.time_step
+    model.environment.driver.origin = agent.network.environment.driver.origin
+    backend.TIME_STEPS[model] = model.dt
     if is_trained:
         _trained_states[model] = agent.state
     return model

@@ -1,6 +1,7 @@
 """Place cells whose rates come from a learned successor representation."""
 
 import math
+from typing import Annotated
 
 import jax.numpy as jnp
 import nengo
@@ -14,8 +15,15 @@ from nengo_rl.backends.limits import check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
-from nengo_rl.hippocampus.populations import THETA_PERIOD, connect_unfiltered, create_population
+from nengo_rl.hippocampus.populations import (
+    DEFAULT_CURRENT_DISTANCE,
+    THETA_PERIOD,
+    add_learning_scale,
+    connect_unfiltered,
+    create_population,
+)
 from nengo_rl.learning_rules.successor import SuccessorRule
+from nengo_rl.settings import declare_setting
 
 MAX_GRID_SIZE = 80
 MIN_RATE = 1e-3
@@ -53,17 +61,14 @@ class PlaceCells(nengo.Network):
     """A square grid of cells that fire at the stimulus and at its expected successors.
 
     Args:
-        grid_size: Cells per side.
         extent: Side of the covered square, in pixels.
-        update_distance: l_U, the radius of the sets that the successor rule links, in pixels.
-        current_distance: l_C, the radius of the cells whose successors fire, in pixels.
-        successor_rate: eta. With 0, the matrix stays the identity.
-        successor_discount: gamma.
+        learning_scale: Output of the Node `learning_scale`; None makes it an input.
         step_duration: Seconds per frame.
 
     Attributes:
         input: Input for [x, y, x velocity, y velocity] of the stimulus, in pixels and frames.
-        learning_gate: Input that is subtracted from the learning scale of 1.
+        learning_scale: Node that multiplies the learning rate; 0 stops learning.
+        learning_gate: Input that is subtracted from `learning_scale`.
         rates: Output: the spike probability of each cell in this frame.
         output: Output: the spikes of `neurons`, in the first time step of each frame.
         connection: The plastic connection; its weights are M[cell, successor].
@@ -72,13 +77,25 @@ class PlaceCells(nengo.Network):
 
     def __init__(
         self,
-        grid_size: int = 32,
+        grid_size: Annotated[
+            int, declare_setting("Place cells per side.", defines_encoding=True, ge=2, le=MAX_GRID_SIZE)
+        ] = 32,
         *,
         extent: float = 320.0,
-        update_distance: float = 10.0,
-        current_distance: float = 14.0,
-        successor_rate: float = 0.01,
-        successor_discount: float = 0.5,
+        update_distance: Annotated[
+            float, declare_setting("l_U: radius of the successor rule's sets, in pixels.", defines_encoding=True, gt=0)
+        ] = 10.0,
+        current_distance: Annotated[
+            float, declare_setting("l_C: radius of the current place cells, in pixels.", defines_encoding=True, gt=0)
+        ] = DEFAULT_CURRENT_DISTANCE,
+        successor_rate: Annotated[
+            float, declare_setting("eta of the successor representation; 0 switches it off.", ge=0, le=1)
+        ] = 0.01,
+        successor_discount: Annotated[
+            float,
+            declare_setting("gamma of the successor representation, per frame.", defines_encoding=True, ge=0, lt=1),
+        ] = 0.5,
+        learning_scale: float | None = 1.0,
         step_duration: float = THETA_PERIOD,
         seed: int | None = None,
         label: str = "Place cells",
@@ -105,7 +122,6 @@ class PlaceCells(nengo.Network):
 
         with self:
             self.input = nengo.Node(size_in=MOTION_SIZE, label="stimulus")
-            self.learning_gate = nengo.Node(size_in=1, label="learning gate")
             self.rates = nengo.Node(KernelProcess(normalize_peak, cell_count, cell_count), label="rates")
             self.output = nengo.Node(size_in=cell_count, label="spikes")
             location = create_population(cell_count, nengo.RectifiedLinear(), "location")
@@ -127,9 +143,8 @@ class PlaceCells(nengo.Network):
                 synapse=None,
             )
             rule = self.connection.learning_rule
-            nengo.Connection(self.learning_gate, rule[-1], transform=-1, synapse=None)
+            self.learning_scale, self.learning_gate = add_learning_scale(learning_scale, rule[-1])
             connect_unfiltered(
-                (nengo.Node(1.0, label="learning scale"), rule[-1]),
                 (create_set(current_distance, 0, "current cells"), location.neurons),
                 (create_set(update_distance, 1, "previous update set"), rule[:cell_count]),
                 (create_set(update_distance, 0, "update set"), rule[cell_count:-1]),

@@ -7,6 +7,7 @@ import numpy as np
 
 from nengo_rl.backends.seeds import derive_seed
 
+DEFAULT_CURRENT_DISTANCE = 14.0  # Pixels
 THETA_PERIOD = 0.125  # Seconds: one frame is one cycle of 8 Hz.
 # The middle of each quarter of the cycle: past, current and future place cells, then PFC cells.
 PLACE_PHASES, PFC_PHASE = (1 / 8, 3 / 8, 5 / 8), 7 / 8
@@ -25,6 +26,15 @@ def create_population(neuron_count: int, neuron_type: nengo.neurons.NeuronType, 
         seed=derive_seed(nengo.Network.context[-1].seed, label),
         label=label,
     )
+
+
+def add_learning_scale(learning_scale: float | None, rule_input: Any) -> tuple[nengo.Node, nengo.Node]:
+    """Add and return two Nodes whose difference is `rule_input`: a scale, which is an input for None, and a gate."""
+    scale = nengo.Node(learning_scale, size_in=int(learning_scale is None), label="learning scale")
+    gate = nengo.Node(size_in=1, label="learning gate")
+    nengo.Connection(scale, rule_input, synapse=None)
+    nengo.Connection(gate, rule_input, transform=-1, synapse=None)
+    return scale, gate
 
 
 def connect_unfiltered(*pairs: tuple[Any, Any]) -> None:

@@ -1,5 +1,7 @@
 """Prefrontal (PFC) binary classifiers and their population vote."""
 
+from typing import Annotated
+
 import jax
 import jax.numpy as jnp
 import nengo
@@ -12,8 +14,15 @@ from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
-from nengo_rl.hippocampus.populations import PFC_PHASE, THETA_PERIOD, connect_unfiltered, create_population
+from nengo_rl.hippocampus.populations import (
+    PFC_PHASE,
+    THETA_PERIOD,
+    add_learning_scale,
+    connect_unfiltered,
+    create_population,
+)
 from nengo_rl.learning_rules.replay import HEADER_SIZE, ReplayRule, compute_logits
+from nengo_rl.settings import declare_setting
 
 # Equation 3 forces one rate above and one below 0.5, so the outer centers lie off the table.
 CENTER_MARGIN = 5.0
@@ -37,8 +46,8 @@ def count_votes(x: Array, action_points: Array) -> Arrays:
     The sign is + for a spike. The paper's P(x_A) is 2 votes plus a constant.
     """
     spikes, confidence = x.reshape(2, -1)
-    ballots = jnp.where(spikes > 0, confidence, -confidence)
-    votes = jnp.tri(ballots.size + 1, ballots.size, -1) @ ballots
+    signed_confidences = jnp.where(spikes > 0, confidence, -confidence)
+    votes = jnp.tri(signed_confidences.size + 1, signed_confidences.size, -1) @ signed_confidences
     return {"output": jnp.concatenate([action_points[jnp.argmax(votes)][None], votes, spikes > 0])}
 
 
@@ -52,15 +61,15 @@ class QSwitchEnsemble(nengo.Network):
 
     Args:
         neurons: The presynaptic `Neurons`, whose spikes over one frame are f*.
-        pfc_count: Number of cells.
         extent: Outcomes lie between 0 and this, in pixels.
-        max_spike_count: Number of presynaptic spikes per frame above which the simulator raises.
+        learning_scale: Output of the Node `learning_scale`; None makes it an input.
         step_duration: Seconds per frame.
         rule_parameters: Keyword arguments of `ReplayRule`.
 
     Attributes:
         trial: Input for [is_trial_start, is_trial_end, outcome]. Replay runs when a trial ends.
-        learning_gate: Input that is subtracted from the learning scale of 1.
+        learning_scale: Node that multiplies the learning rate; 0 stops learning.
+        learning_gate: Input that is subtracted from `learning_scale`.
         q_values: Output: Q = W f*.
         rates: Output: the spike probability of each cell.
         confidence: Output: `|rate - 0.5|`.
@@ -73,10 +82,15 @@ class QSwitchEnsemble(nengo.Network):
     def __init__(
         self,
         neurons: nengo.ensemble.Neurons,
-        pfc_count: int = 64,
+        pfc_count: Annotated[
+            int, declare_setting("Prefrontal classifier cells.", defines_encoding=True, ge=2, le=4096)
+        ] = 64,
         *,
         extent: float = 320.0,
-        max_spike_count: int = 32,
+        max_spike_count: Annotated[
+            int, declare_setting("Presynaptic spikes per frame above which the run stops with an error.", ge=1)
+        ] = 32,
+        learning_scale: float | None = 1.0,
         step_duration: float = THETA_PERIOD,
         seed: int | None = None,
         label: str = "PFC ensemble",
@@ -101,7 +115,6 @@ class QSwitchEnsemble(nengo.Network):
         )
         with self:
             self.trial = nengo.Node(size_in=3, label="trial")
-            self.learning_gate = nengo.Node(size_in=1, label="learning gate")
             self.q_values = nengo.Node(size_in=pfc_count, label="Q")
             self.rates = nengo.Node(rate_process, label="rates")
             self.confidence = nengo.Node(KernelProcess(compute_confidence, pfc_count, pfc_count), label="confidence")
@@ -119,7 +132,7 @@ class QSwitchEnsemble(nengo.Network):
                 neurons, self.q_values, transform=transform, learning_rule_type=rule_type, synapse=None
             )
             rule = self.connection.learning_rule
-            nengo.Connection(self.learning_gate, rule[2], transform=-1, synapse=None)
+            self.learning_scale, self.learning_gate = add_learning_scale(learning_scale, rule[2])
             connect_unfiltered(
                 (self.q_values, self.rates),
                 (self.rates, self.neurons),
@@ -130,7 +143,6 @@ class QSwitchEnsemble(nengo.Network):
                 (vote[1 : pfc_count + 2], self.votes),
                 (vote[pfc_count + 2 :], self.spiked),
                 (self.trial[:2], rule[:2]),
-                (nengo.Node(1.0, label="learning scale"), rule[2]),
                 (self.trial[2], feedback),
                 (feedback, rule[HEADER_SIZE:]),
             )

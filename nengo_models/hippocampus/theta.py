@@ -1,5 +1,7 @@
 """Theta phase precession, and the optional tuning to heading."""
 
+from typing import Annotated
+
 import jax
 import jax.numpy as jnp
 import nengo
@@ -12,7 +14,14 @@ from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.windows import is_at_phase
 from nengo_rl.hippocampus.place_cells import MOTION_SIZE
-from nengo_rl.hippocampus.populations import PLACE_PHASES, THETA_PERIOD, connect_unfiltered, create_population
+from nengo_rl.hippocampus.populations import (
+    DEFAULT_CURRENT_DISTANCE,
+    PLACE_PHASES,
+    THETA_PERIOD,
+    connect_unfiltered,
+    create_population,
+)
+from nengo_rl.settings import declare_setting
 
 PAST, CURRENT, FUTURE = range(3)
 GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -67,8 +76,6 @@ class ThetaPrecession(nengo.Network):
     Args:
         centers: The (x, y) of each place cell, in pixels.
         current_distance: l_C, the radius within which a cell is current, in pixels.
-        phase_decay: k, the attenuation per quarter cycle before the PFC phase; 0 disables it.
-        heading_count: Copies of each cell with different preferred headings; 1 disables tuning.
         step_duration: Seconds per theta cycle, which is one frame.
 
     Attributes:
@@ -84,9 +91,19 @@ class ThetaPrecession(nengo.Network):
         self,
         centers: NDArray,
         *,
-        current_distance: float = 14.0,
-        phase_decay: float = 1.0,
-        heading_count: int = 8,
+        current_distance: float = DEFAULT_CURRENT_DISTANCE,
+        phase_decay: Annotated[
+            float,
+            declare_setting(
+                "k: attenuation per quarter theta cycle; 0 switches precession off.", defines_encoding=True, ge=0, le=20
+            ),
+        ] = 1.0,
+        heading_count: Annotated[
+            int,
+            declare_setting(
+                "Preferred headings per place cell; 1 switches heading tuning off.", defines_encoding=True, ge=1, le=64
+            ),
+        ] = 8,
         step_duration: float = THETA_PERIOD,
         seed: int | None = None,
         label: str = "Theta precession",

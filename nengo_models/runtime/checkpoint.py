@@ -12,19 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nengo_rl.config import RunConfig
-from nengo_rl.runtime.config_files import create_config
 from nengo_rl.runtime.files import open_atomic
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "checkpoint.npz"
 
 
 class Snapshot(NamedTuple):
-    """The learned state of a model after `step_count` environment steps."""
+    """The learned state of a model, and that of its environment, after `step_count` environment steps."""
 
     state: Mapping[str, NDArray]
     step_count: int
+    environment: Mapping[str, NDArray]
+
+    @property
+    def origin(self) -> list[float] | None:
+        """The values that are subtracted from each observation; None until the first one sets them."""
+        return self.environment["origin"].tolist() if "origin" in self.environment else None
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,10 @@ class Checkpoint:
     latest: Snapshot
     boundary: Snapshot
     history: Mapping[str, NDArray]
-    observation_origin: list[float] | None
     timing: dict[str, float]
+    ensemble_seeds: Mapping[str, int] = field(default_factory=dict)
     regressor: Mapping[str, NDArray] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
 
 
 def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
@@ -48,17 +53,27 @@ def write_checkpoint(path: str | PathLike[str], checkpoint: Checkpoint) -> None:
         "spaces": checkpoint.spaces,
         "step_count": checkpoint.latest.step_count,
         "boundary_step_count": checkpoint.boundary.step_count,
-        "observation_origin": checkpoint.observation_origin,
+        "ensemble_seeds": checkpoint.ensemble_seeds,
+        "has_boundary": checkpoint.boundary is not checkpoint.latest,
         "timing": checkpoint.timing,
     }
-    groups = {"state": checkpoint.latest.state, "history": checkpoint.history, "regressor": checkpoint.regressor}
-    if checkpoint.boundary.step_count != checkpoint.latest.step_count:
-        groups["boundary"] = checkpoint.boundary.state
+    latest, boundary = checkpoint.latest, checkpoint.boundary
+    groups = {"history": checkpoint.history, "regressor": checkpoint.regressor}
+    groups |= {"state": latest.state, "environment": latest.environment}
+    if boundary is not latest:
+        groups |= {"boundary": boundary.state, "boundary_environment": boundary.environment}
     arrays: dict[str, Any] = {
         f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()
     }
     with open_atomic(path) as file:
         np.savez(file, allow_pickle=False, metadata=json.dumps(metadata), **arrays)
+
+
+def migrate_version_2(metadata: dict[str, Any], arrays: dict[str, NDArray]) -> None:
+    origin = metadata.pop("observation_origin")
+    if origin is not None or metadata["step_count"]:  # A model that was trained without one subtracts nothing.
+        arrays["environment/origin"] = arrays["boundary_environment/origin"] = np.array(origin or [], float)
+    metadata |= {"ensemble_seeds": {}, "has_boundary": metadata["boundary_step_count"] != metadata["step_count"]}
 
 
 def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
@@ -74,40 +89,27 @@ def read_checkpoint(path: str | PathLike[str]) -> Checkpoint:
             f"{path} is truncated or is not a checkpoint: expected a complete .npz archive with metadata, "
             f"got {path.stat().st_size} bytes ({error})"
         ) from None
-    if version != FORMAT_VERSION:
+    if version == 2:
+        migrate_version_2(metadata, arrays)
+    elif version != FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {version}, but this release of nengo-rl reads version {FORMAT_VERSION}"
+            f"{path} has format version {version}, but this release of nengo-rl reads versions 2 to {FORMAT_VERSION}"
         )
 
     def get_group(group: str) -> dict[str, NDArray]:
         return {name.partition("/")[2]: value for name, value in arrays.items() if name.startswith(f"{group}/")}
 
+    boundary = latest = Snapshot(get_group("state"), metadata["step_count"], get_group("environment"))
+    if metadata["has_boundary"]:
+        boundary = Snapshot(get_group("boundary"), metadata["boundary_step_count"], get_group("boundary_environment"))
     return Checkpoint(
         metadata["config"],
         metadata["spaces"],
-        Snapshot(get_group("state"), metadata["step_count"]),
-        Snapshot(get_group("boundary") or get_group("state"), metadata["boundary_step_count"]),
+        latest,
+        boundary,
         get_group("history"),
-        metadata["observation_origin"],
         metadata["timing"],
+        metadata["ensemble_seeds"],
         get_group("regressor"),
+        version,
     )
-
-
-def check_compatibility(
-    checkpoint: Checkpoint, path: str | PathLike[str], config: RunConfig, spaces: str, state: Mapping[str, NDArray]
-) -> None:
-    """Raise a ValueError unless the weights of `checkpoint` apply to a model with these properties."""
-    if checkpoint.spaces != spaces:
-        raise ValueError(f"{path} was trained on ({checkpoint.spaces}), but the environment has ({spaces})")
-    for name, value in state.items():
-        shape = getattr(checkpoint.latest.state.get(name, value), "shape", None)
-        if shape != value.shape:
-            raise ValueError(f"{name} has shape {shape} in {path}, but the model needs {value.shape}")
-    stored = create_config(checkpoint.config)
-    for name in (*stored.encoding_settings, "model", "seed", "observation"):
-        if (setting := getattr(config, name, None)) != getattr(stored, name):
-            raise ValueError(
-                f"{path} was trained with {name}={getattr(stored, name)!r}; "
-                f"its weights do not apply to {name}={setting!r}"
-            )

@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
-from nengo_rl.config import CONFIG_TYPES, RunConfig
+from nengo_rl.runtime.config import RunConfig, get_config_type
 
 type ConfigSource = RunConfig | Mapping[str, Any] | str | PathLike[str] | None
 
@@ -44,7 +44,7 @@ def validate_settings[T: BaseModel](settings_type: type[T], values: Mapping[str,
 
 def read_settings(source: ConfigSource) -> dict[str, Any]:
     if isinstance(source, RunConfig):
-        return source.model_dump()
+        return source.get_values()
     return dict(source or {}) if source is None or isinstance(source, Mapping) else read_toml(source)
 
 
@@ -55,16 +55,31 @@ def create_config(source: ConfigSource = None, /, **overrides: Any) -> RunConfig
     `source` does, that preset's values replace those of `source`.
     """
     values = read_settings(source)
-    model = (values | overrides).get("model", "actor-critic")
-    if not isinstance(model, str) or model not in CONFIG_TYPES:
-        raise ValueError(f"Invalid configuration: unknown model {model!r}; expected one of {', '.join(CONFIG_TYPES)}")
-    config_type = CONFIG_TYPES[model]
+    try:
+        config_type = get_config_type(values | overrides)
+    except ValueError as error:
+        raise ValueError(f"Invalid configuration: {error}") from error
     if "preset" in values and overrides.get("preset", values["preset"]) != values["preset"]:
-        preset_keys = {key for preset in config_type.presets.values() for key in preset}
+        preset_keys = {key for preset in config_type.model_type.presets.values() for key in preset}
         values = {key: value for key, value in values.items() if key not in preset_keys}
     return validate_settings(config_type, values | overrides)
 
 
+def find_active_names(variants: Iterable[Mapping[str, Any]]) -> set[str]:
+    """Return the settings that take effect with the model and the components of at least one of `variants`."""
+    names: set[str] = set()
+    for values in variants:
+        config_type = get_config_type(values)
+        names |= config_type.model_fields.keys() - config_type.find_ignored_settings(values).keys()
+    return names
+
+
+def select_applicable(values: Mapping[str, Any], optional_names: Container[str]) -> dict[str, Any]:
+    """Return `values` without those of `optional_names` that would have no effect, such as another encoder's."""
+    active_names = find_active_names([values])
+    return {name: value for name, value in values.items() if name in active_names or name not in optional_names}
+
+
 def format_config(config: RunConfig) -> str:
-    """Return TOML with every value that is set, which repeats the run."""
-    return tomli_w.dumps(config.model_dump(exclude_none=True))
+    """Return TOML with every setting that takes effect, which repeats the run."""
+    return tomli_w.dumps(config.export_settings())

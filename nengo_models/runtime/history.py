@@ -49,8 +49,10 @@ class History:
         self, step: int, episode_return: float, length: int, seconds: float, metrics: Mapping[str, float]
     ) -> None:
         row = dict(zip(BASE_COLUMNS, (step, episode_return, length, seconds), strict=True)) | dict(metrics)
-        for name, value in row.items():
-            self._columns.setdefault(name, array("d")).append(value)
+        for name in [name for name in row if name not in self._columns]:
+            self._columns[name] = array("d", [np.nan] * len(self))
+        for name, column in self._columns.items():
+            column.append(row.get(name, np.nan))
 
     @property
     def columns(self) -> dict[str, NDArray]:
@@ -70,14 +72,13 @@ class History:
         returns = self._columns["return"][-SOLVED_WINDOW:]
         return sum(returns) / len(returns) if returns else None
 
-    def is_solved(self, threshold: float) -> bool:
-        """Return whether the mean return of the last 20 episodes reaches `threshold`."""
-        return len(self) >= SOLVED_WINDOW and (self.mean_return or 0) >= threshold
+    def is_solved(self, threshold: float, episode_count: int | None = None) -> bool:
+        """Return whether the mean return of the last 20 of `episode_count` episodes, or of all, reaches `threshold`."""
+        stop = len(self) if episode_count is None else episode_count
+        returns = self._columns["return"][max(stop - SOLVED_WINDOW, 0) : stop]
+        return len(returns) == SOLVED_WINDOW and sum(returns) / SOLVED_WINDOW >= threshold
 
     def find_solved_step(self, threshold: float) -> int | None:
         """Return the step at which `is_solved(threshold)` first held."""
-        returns = self._columns["return"]
-        for stop in range(SOLVED_WINDOW, len(self) + 1):
-            if sum(returns[stop - SOLVED_WINDOW : stop]) / SOLVED_WINDOW >= threshold:
-                return self._columns["step"][stop - 1]
-        return None
+        steps = enumerate(self._columns["step"], 1)
+        return next((step for count, step in steps if self.is_solved(threshold, count)), None)

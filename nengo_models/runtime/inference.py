@@ -1,60 +1,91 @@
 """Running a model without learning."""
 
+import itertools
 import signal
+import threading
 import time
+from typing import Any
 
 import gymnasium as gym
 
 from nengo_rl.backends.interrupts import defer_signals
-from nengo_rl.config import RunConfig
-from nengo_rl.envs.driver import EnvironmentDriver
+from nengo_rl.backends.seeds import derive_seed
+from nengo_rl.envs.driver import convert_reward
 from nengo_rl.runtime.checkpoint import Snapshot
+from nengo_rl.runtime.environment import AgentEnvironment
 from nengo_rl.runtime.history import History
-from nengo_rl.runtime.runner import Mode, Runner, create_runner
+from nengo_rl.runtime.network_runner import create_runner
+from nengo_rl.runtime.runner import Runner
 
 MAX_EVALUATION_STEPS = 200_000
 
 
-class InferenceRunners:
-    """Runners without plasticity, which are built on first use.
+class Inference:
+    """Evaluates and predicts with frozen copies of the model, which are built on first use. It is thread-safe."""
 
-    Args:
-        training_driver: The driver of the training runner, whose observation origin they share.
-    """
+    def __init__(self, environment: AgentEnvironment) -> None:
+        self._environment, self._lock = environment, threading.RLock()
+        self._runners: dict[tuple[str, bool], tuple[Runner, Snapshot | None]] = {}
+        self._predicting_runner: Runner | None = None
+        self._prediction_indices = itertools.count()
 
-    def __init__(self, env: gym.Env, config: RunConfig, training_driver: EnvironmentDriver) -> None:
-        self._env, self._config, self._training_driver = env, config, training_driver
-        self._runners: dict[tuple[Mode, bool], tuple[Runner, Snapshot]] = {}
-
-    def get_runner(self, snapshot: Snapshot, is_deterministic: bool, is_compiled: bool = False) -> Runner:
-        """Return a runner with the state of `snapshot`."""
-        mode: Mode = "deterministic" if is_deterministic else "sample"
-        runner, loaded_snapshot = self._runners.get((mode, is_compiled), (None, None))
+    def _get_runner(self, purpose: str, snapshot: Snapshot, is_deterministic: bool) -> Runner:
+        """Each purpose has its own runner, so that an evaluation does not end the episode of `predict_action`."""
+        runner, loaded_snapshot = self._runners.get((purpose, is_deterministic), (None, None))
         if runner is None:
-            config = self._config.model_copy(update={"compile_environment": is_compiled})
-            runner = create_runner(self._env, config, mode)
-        if loaded_snapshot is not snapshot:
-            runner.set_state(snapshot.state)
-        self._runners[mode, is_compiled] = runner, snapshot
-        runner.driver.origin = self._training_driver.origin
-        runner.driver.is_centered = self._training_driver.is_centered
+            mode: Any = "deterministic" if is_deterministic else "sample"
+            runner = create_runner(self._environment, mode, is_compiled=purpose == "compiled evaluation")
+        if loaded_snapshot is not snapshot or snapshot.origin is None:
+            runner.load_model(snapshot)
+        self._runners[purpose, is_deterministic] = runner, snapshot
         return runner
+
+    def run_episodes(
+        self, snapshot: Snapshot, episode_count: int, is_deterministic: bool, seed: int, env: gym.Env | None
+    ) -> History:
+        """Run the first `episode_count` episodes of `seed`, each for at most MAX_EVALUATION_STEPS steps."""
+        is_compiled = self._environment.config.compile_environment and env is None
+        with self._lock, self._environment.open_evaluation(env) as evaluation_env:
+            runner = self._get_runner(
+                "compiled evaluation" if is_compiled else "evaluation", snapshot, is_deterministic
+            )
+            driver, history, start_time = runner.driver, History(), time.process_time()
+            driver.set_environment(evaluation_env, seed)
+            for index in range(episode_count):
+                driver.restart(index, driver.step_count if index else 0)
+                with defer_signals(signal.SIGINT) as received:
+                    runner.run_steps(MAX_EVALUATION_STEPS, lambda received=received: received)  # type: ignore[misc]
+                totals = driver.step_count, driver.episode_return, driver.episode_length
+                history.append(*totals, time.process_time() - start_time, runner.compute_metrics())
+            return history
+
+    def predict_action(
+        self,
+        snapshot: Snapshot,
+        observation: Any,
+        is_deterministic: bool,
+        is_episode_start: bool,
+        reward: float,
+        action_mask: Any,
+    ) -> Any:
+        with self._lock:
+            runner = self._get_runner("prediction", snapshot, is_deterministic)
+            is_continuing = not is_episode_start and self._predicting_runner is not None
+            if is_continuing and runner is not self._predicting_runner:
+                raise ValueError("deterministic cannot change within an episode; pass episode_start=True")
+            if reward and not is_continuing:
+                raise ValueError(f"reward={reward} needs episode_start=False, and an earlier call in the episode")
+            driver, feedback = runner.driver, (convert_reward(reward), 0.0, float(is_continuing))
+            driver.is_external = True
+            driver.set_output(observation, {"action_mask": action_mask}, feedback)
+            if not is_continuing:
+                run_seed = self._environment.config.seed
+                runner.reset_transient_state(
+                    0 if is_deterministic else derive_seed(run_seed, "prediction", next(self._prediction_indices))
+                )
+            self._predicting_runner = runner
+            return driver.actions.read_action(runner.compute_action())
 
     def close(self) -> None:
         for runner, _ in self._runners.values():
             runner.close()
-
-
-def run_episodes(runner: Runner, env: gym.Env, seed: int, episode_count: int) -> History:
-    """Run the first `episode_count` episodes of `seed`, each for at most MAX_EVALUATION_STEPS steps."""
-    driver, history, start_time = runner.driver, History(), time.process_time()
-    driver.env, driver.seed = env, seed
-    for index in range(episode_count):
-        driver.restart(index, driver.step_count if index else 0)
-        with defer_signals(signal.SIGINT) as received:
-            runner.run_episode(MAX_EVALUATION_STEPS, received.__len__)
-        seconds = time.process_time() - start_time
-        history.append(
-            driver.step_count, driver.episode_return, driver.episode_length, seconds, runner.compute_metrics()
-        )
-    return history

@@ -1,29 +1,31 @@
 """The contents of summary.json."""
 
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from nengo_rl.runtime.agent import Agent
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.history import SOLVED_WINDOW, History
-from nengo_rl.stqn.measures import summarize_measures
 
 PACKAGES = ("nengo-rl", "nengo", "jax", "gymnasium", "numpy")
 
 
-def summarize_metrics(history: History, episode_count: int) -> dict[str, float | None]:
-    """Return the Pong measures of the last `episode_count` episodes, if `history` has them."""
+def summarize_metrics(config: RunConfig, history: History, episode_count: int) -> Mapping[str, float | None]:
+    """Return the model's own measures of the last `episode_count` episodes."""
     columns = {name: column[-episode_count:] for name, column in history.columns.items()}
-    return summarize_measures(columns) if "rallies" in columns else {}
+    return config.model_type.summarize_metrics(columns)
 
 
-def summarize_evaluation(history: History) -> dict[str, Any]:
+def summarize_evaluation(config: RunConfig, history: History) -> dict[str, Any]:
     returns = history.returns
     statistics = {"episodes": len(returns), "mean_return": returns.mean(), "standard_deviation": returns.std()}
-    return statistics | summarize_metrics(history, len(history)) | {"returns": returns.tolist()}
+    return {**statistics, **summarize_metrics(config, history, len(history)), "returns": returns.tolist()}
 
 
-def create_summary(agent: Any, status: str) -> dict[str, Any]:
-    """Return the summary of an Agent or a peer. `status` is "finished", "interrupted" or "failed"."""
+def create_summary(agent: Agent, status: str) -> dict[str, Any]:
+    """Return the summary of a run whose status is `status`."""
     config, timing = agent.config, agent.timing
     return {
         "env_id": config.env_id,
@@ -38,8 +40,8 @@ def create_summary(agent: Any, status: str) -> dict[str, Any]:
         "solved": agent.solved_at_step is not None,
         "solved_at_step": agent.solved_at_step,
         "mean_return": agent.history.mean_return,
-        **summarize_metrics(agent.history, SOLVED_WINDOW),
-        **({"regressor": agent.regressor.report} if getattr(agent, "regressor", None) else {}),
+        **summarize_metrics(config, agent.history, SOLVED_WINDOW),
+        **agent.preprocessor.create_summary(),
         "cpu_seconds": round(timing["cpu_seconds"], 3),
         "steps_per_second": round(timing["loop_steps"] / (timing["loop_seconds"] or 1), 1),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},

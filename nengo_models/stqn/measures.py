@@ -65,6 +65,8 @@ def create_measures(centers: NDArray, action_points: NDArray, step_duration: flo
 
 def summarize_measures(columns: Mapping[str, NDArray]) -> dict[str, float | None]:
     """Return the pooled measures that `columns` supports; None where a measure has no trial."""
+    if "rallies" not in columns:
+        return {}
     totals = {name: float(np.sum(columns.get(name, np.nan))) for name in (*TOTAL_NAMES, "length")}
     trial_count = totals["hits"] + totals["misses"]
     ratios = {

@@ -1,5 +1,8 @@
 """The complete STQN, wired to a Pong environment."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax.numpy as jnp
 import nengo
 from gymnasium import spaces
@@ -9,7 +12,7 @@ from nengo.builder import Model, Signal
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.seeds import derive_seed, resolve_seed
-from nengo_rl.config import STQNConfig
+from nengo_rl.envs.driver import REWARD
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.envs.pong.env import create_observation_space
 from nengo_rl.envs.pong.physics import AGENT_X, TABLE_SIZE, select_action
@@ -17,18 +20,22 @@ from nengo_rl.hippocampus.place_cells import MOTION_SIZE, PlaceCells
 from nengo_rl.hippocampus.populations import connect_unfiltered
 from nengo_rl.hippocampus.q_switch import QSwitchEnsemble
 from nengo_rl.hippocampus.theta import ThetaPrecession
+from nengo_rl.learning_rules import ReplayRule
+from nengo_rl.runtime.config import RunConfig
+from nengo_rl.runtime.controller import Controller
+from nengo_rl.settings import select_settings
 from nengo_rl.stqn.measures import create_measures
 
 
 def detect_trials(x: Array) -> Arrays:
-    """Output [is_trial_start, is_arrival, ball y, learning gate].
+    """Output [is_trial_start, is_arrival, ball y, learning scale].
 
     x is [ball x, ball y, reward, is_terminal, is_transition, learning scale]. A point, or the
     start of a game, means that the ball was served.
     """
     ball_x, ball_y, reward, _, is_transition, scale = x
     is_served = (reward != 0) | (is_transition == 0)
-    return {"output": jnp.stack([is_served, (ball_x >= AGENT_X) * is_transition, ball_y, 1 - scale * is_transition])}
+    return {"output": jnp.stack([is_served, (ball_x >= AGENT_X) * is_transition, ball_y, scale * is_transition])}
 
 
 def steer_paddle(x: Array) -> Arrays:
@@ -40,8 +47,8 @@ class STQN(nengo.Network):
     """Place cells, theta precession and a PFC ensemble that play Pong in closed loop.
 
     Args:
-        environment: A `GymnasiumNetwork` of a Pong task. Its `step_duration` is the theta cycle.
-        config: The model's settings; by default those of the default preset.
+        environment: A `GymnasiumNetwork` or a `Controller` of a Pong task. Its `step_duration` is the theta cycle.
+        config: An `STQNConfig`, or a mapping of its settings; by default those of the default preset.
         learning_scale: Output of the Node `learning_scale`.
 
     Attributes:
@@ -53,16 +60,18 @@ class STQN(nengo.Network):
         measures: Output: totals of hits, misses, rallies, errors and accuracy.
     """
 
+    parts = (PlaceCells, ThetaPrecession, QSwitchEnsemble, ReplayRule)
+
     def __init__(
         self,
-        environment: GymnasiumNetwork,
-        config: STQNConfig | None = None,
+        environment: GymnasiumNetwork | Controller,
+        config: RunConfig | Mapping[str, Any] | None = None,
         *,
         learning_scale: float = 1.0,
         seed: int | None = None,
         label: str = "STQN",
     ) -> None:
-        if (environment.observation_space, environment.action_space) != (
+        if (environment.spec.observation_space, environment.spec.action_space) != (
             create_observation_space(),
             spaces.Discrete(3),
         ):
@@ -70,39 +79,24 @@ class STQN(nengo.Network):
                 "STQN plays only the nengo_rl/Pong tasks: it needs their observation (ball position, ball velocity "
                 "and paddle position on a 320 x 320 table) and their three actions, which this environment lacks"
             )
-        config = config or STQNConfig()
-        seed = resolve_seed(seed)
+        settings, seed = dict(config or {}), resolve_seed(seed)
         super().__init__(label, seed)
-        duration = environment.process.step_duration
+        duration = environment.spec.step_duration
+        shared: dict[str, Any] = {"extent": TABLE_SIZE, "learning_scale": None, "step_duration": duration}
         with self:
             self.place_cells = PlaceCells(
-                extent=TABLE_SIZE,
-                step_duration=duration,
-                seed=derive_seed(seed, "place"),
-                **config.select(
-                    "grid_size", "update_distance", "current_distance", "successor_rate", "successor_discount"
-                ),
+                seed=derive_seed(seed, "place"), **shared | select_settings(PlaceCells, settings)
             )
             self.theta = ThetaPrecession(
                 self.place_cells.centers,
                 step_duration=duration,
                 seed=derive_seed(seed, "theta"),
-                **config.select("current_distance", "phase_decay", "heading_count"),
+                **select_settings(ThetaPrecession, settings),
             )
             self.pfc = QSwitchEnsemble(
                 self.theta.neurons,
-                extent=TABLE_SIZE,
-                step_duration=duration,
                 seed=derive_seed(seed, "pfc"),
-                learning_rate=config.replay_rate,
-                **config.select(
-                    "pfc_count",
-                    "max_spike_count",
-                    "inverse_temperature",
-                    "anneal_frames",
-                    "replay_length",
-                    "replay_decay",
-                ),
+                **shared | select_settings(QSwitchEnsemble, settings) | select_settings(ReplayRule, settings),
             )
             self.learning_scale = nengo.Node(learning_scale, label="learning scale")
             self.action = nengo.Node(KernelProcess(steer_paddle, 2, 1), label="action")
@@ -116,16 +110,16 @@ class STQN(nengo.Network):
                 (environment.feedback, trials[2:5]),
                 (self.learning_scale, trials[5]),
                 (observation[:MOTION_SIZE], self.place_cells.input),
-                (trials[3], self.place_cells.learning_gate),
+                (trials[3], self.place_cells.learning_scale),
                 (observation[:MOTION_SIZE], self.theta.stimulus),
                 (self.place_cells.output, self.theta.input),
                 (trials[:3], self.pfc.trial),
-                (trials[3], self.pfc.learning_gate),
+                (trials[3], self.pfc.learning_scale),
                 (observation[MOTION_SIZE], self.action[0]),
                 (self.pfc.target, self.action[1]),
                 (self.action, environment.action),
                 (trials[:3], self.measures[:3]),
-                (environment.reward, self.measures[3]),
+                (environment.feedback[REWARD], self.measures[3]),
                 (self.pfc.target, self.measures[4]),
                 (self.pfc.spiked, self.measures[5:]),
             )

@@ -15,7 +15,7 @@ from helpers import call_cli, mark_extra, read_episodes, read_summary
     [("CartPole-v1", (34_178, 33_921)), ("Acrobot-v1", (34_691, 34_177)), ("LunarLander-v3", (35_204, 34_433))],
 )
 def test_art_critic_has_the_thesis_parameter_counts(env_id, expected):
-    runner = Agent(env_id, model="art-critic", encoder="raw")._runner
+    runner = Agent(env_id, model="art-critic", encoder="raw")._runner.learner
     assert (runner.actor.count_params(), runner.critic.count_params()) == expected
 
 
@@ -24,7 +24,7 @@ def test_art_critic_has_the_thesis_parameter_counts(env_id, expected):
 def test_art_critic_bootstraps_only_on_truncation(end, length, expected):
     agent = Agent(SamplingEnv(length=length, end=end), model="art-critic", encoder="raw", discount=0.8, adam_rate=0.04)
     agent.train(1500)
-    assert agent._runner.critic(np.zeros((1, 1))).numpy().item() == pytest.approx(expected, rel=0.05)
+    assert agent._runner.learner.critic(np.zeros((1, 1))).numpy().item() == pytest.approx(expected, rel=0.05)
 
 
 @mark_extra("tf_keras")

@@ -128,7 +128,7 @@ def test_dimension_that_varies_only_after_calibration_is_used(unit):
 
 
 def test_endless_episode_keeps_its_weights_and_evaluation_ends(monkeypatch, tmp_path):
-    monkeypatch.setattr("nengo_rl.runtime.agent.MAX_REPEATED_STEPS", 100)
+    monkeypatch.setattr("nengo_rl.runtime.training.MAX_REPEATED_STEPS", 100)
     monkeypatch.setattr("nengo_rl.runtime.inference.MAX_EVALUATION_STEPS", 50)
     agent = Agent(SamplingEnv(length=None), neuron_count=100)
     agent.train(500)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nengo_rl import Agent
-from nengo_rl.runtime.agent import DivergenceError
+from nengo_rl.agent import DivergenceError
 
 from environments import SamplingEnv
 from helpers import PONG, ROOT
@@ -67,7 +67,7 @@ def test_truncated_file_is_refused(path, size):
 
 def test_newer_format_is_refused(path):
     edit_metadata(path, lambda metadata: metadata | {"format_version": 9})
-    with pytest.raises(ValueError, match=r"format version 9.*reads version 2"):
+    with pytest.raises(ValueError, match=r"format version 9.*reads versions 2 to 3"):
         Agent.load(path)
 
 

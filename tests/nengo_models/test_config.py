@@ -1,11 +1,8 @@
-import inspect
-
 import pytest
 
-import nengo_rl
 from nengo_rl import ActorCriticConfig
-from nengo_rl.config import CONFIG_TYPES
-from nengo_rl.encoders import Encoder
+from nengo_rl.benchmarks.reports.settings_tables import MARKER, format_tables
+from nengo_rl.runtime.config import MODELS
 from nengo_rl.runtime.config_files import create_config, format_config
 
 from helpers import ROOT
@@ -54,18 +51,12 @@ def test_flags_override_the_file_which_overrides_the_preset():
     assert create_config(config, preset="default").model_dump() == ActorCriticConfig().model_dump()
 
 
-@pytest.mark.parametrize("model", CONFIG_TYPES)
-def test_written_file_repeats_the_configuration_and_each_key_is_documented(tmp_path, model):
+@pytest.mark.parametrize("model", MODELS.names)
+def test_written_file_repeats_the_configuration(tmp_path, model):
     config = create_config(model=model, wrappers=["a:B", {"entry_point": "c:D", "kwargs": {"e": [1]}}])
     (tmp_path / "config.toml").write_text(format_config(config))
     assert create_config(tmp_path / "config.toml").model_dump() == config.model_dump()
-    manual = (ROOT / "docs/configuration.md").read_text()
-    assert [name for name in type(config).model_fields if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize("name", ["Encoder", "GridCellEncoder", "SSPEncoder", "ActorCritic", "TraceActorCritic"])
-def test_networks_have_the_defaults_of_the_configuration(name):
-    parameters = inspect.signature(getattr(nengo_rl, name, Encoder)).parameters
-    shared = (parameters.keys() & ActorCriticConfig.model_fields.keys()) - {"seed", "rule", "neuron_type"}
-    assert len(shared) >= 3
-    assert {key: parameters[key].default for key in shared} == ActorCriticConfig().select(*shared)
+def test_reference_tables_are_current():
+    assert (ROOT / "docs/configuration.md").read_text().partition(MARKER)[2] == format_tables()

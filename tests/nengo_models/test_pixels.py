@@ -49,7 +49,7 @@ def test_spiking_regressor_is_part_of_the_network_and_tracks_the_state(run):
     agent = Agent("CartPole-v1", observation="pixels", regressor_path=str(run), spiking_regressor=True)
     agent.train(50)
     assert len(agent._runner.simulator.host_operators) == 1
-    assert {type(ensemble.neuron_type) for ensemble in agent.network.regressor.all_ensembles} == {
+    assert {type(ensemble.neuron_type) for ensemble in agent.network.preprocessor.all_ensembles} == {
         nengo.SpikingRectifiedLinear
     }
     samples = collect_samples(agent.env.env, 200, 5, lambda: None)
@@ -98,7 +98,7 @@ def test_art_critic_trains_its_convolutions_on_image_observations(image_encoder,
     [
         (["CartPole-v1", *PIXELS, "--image-encoder", "cnn"], "supported are actor-critic with"),
         ([PONG, *PIXELS, "--model", "stqn"], "supported are actor-critic with"),
-        (["CartPole-v1", "--image-encoder", "cnn"], "need observation='pixels'"),
+        (["CartPole-v1", "--image-encoder", "cnn"], "no effect with observation='state'"),
         (["CartPole-v1", *PIXELS, "--regressor-path", "missing"], "missing"),
     ],
 )

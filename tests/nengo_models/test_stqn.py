@@ -137,7 +137,7 @@ def test_default_learns_to_win_and_evaluation_is_not_plastic():
     agent = nengo_rl.Agent("nengo_rl/PongLowEasy-v0", model="stqn")
     agent.train(100_000)
     assert agent.evaluate(2).mean() > 8
-    runner = agent._inference.get_runner(agent._latest, is_deterministic=False)
+    runner = agent._inference._runners["evaluation", False][0]
     for name in ("successors", "weights"):
         np.testing.assert_array_equal(runner.get_state()[name], agent.state[name])
     assert sum(array.size for array in runner.simulator.execution.state) < agent.state["weights"].size

@@ -1,0 +1,99 @@
+"""The actor-critic as a controller: an encoder and `ActorCritic`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+import nengo
+from nengo.builder import Model, Signal
+
+from nengo_rl.actor_critic.network import ActorCritic
+from nengo_rl.backends import ExactLIF
+from nengo_rl.backends.seeds import derive_seed
+from nengo_rl.encoders import Encoder, GridCellEncoder
+from nengo_rl.envs.spec import ControllerSpec
+from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
+from nengo_rl.runtime.config import RunConfig, create_config_type
+from nengo_rl.runtime.controller import Controller
+from nengo_rl.runtime.network import check_time_step
+from nengo_rl.settings import Component, declare_setting, get_parameters, select_settings
+
+ENCODERS = Component("nengo_rl.encoders", Encoder)
+RULES = Component("nengo_rl.rules", ActorCriticRule)
+
+
+def create_neuron_type(name: str) -> nengo.neurons.NeuronType:
+    return ExactLIF() if name == "ExactLIF" else getattr(nengo, name)()
+
+
+class ActorCriticController(Controller):
+    """The default model.
+
+    Args:
+        settings: Keyword arguments of the encoder, of `ActorCritic` and of the rule.
+
+    Attributes:
+        encoder: The `Encoder`.
+        actor_critic: The `ActorCritic`.
+    """
+
+    parts = (ActorCritic,)
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "thesis": {name: parameter.default for name, parameter in get_parameters(ThesisActorCritic).items()}
+        | {
+            "rule": "thesis",
+            "neuron_count": 4000,
+            "cells_per_module": 40,
+            "input_fraction": 1.0,
+            "sparsity": 0.35,
+            "length_scale": 3.0,
+            "scale_range": 2.7,
+        }
+    }
+    is_observation_centered = follows_transitions = True
+
+    def __init__(
+        self,
+        spec: ControllerSpec,
+        seed: int,
+        *,
+        encoder: Annotated[
+            type[Encoder], declare_setting("The encoder.", component=ENCODERS, defines_encoding=True)
+        ] = GridCellEncoder,
+        neuron_type: Annotated[
+            Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"],
+            declare_setting("The encoder's neurons.", defines_encoding=True),
+        ] = "ExactLIF",
+        rule: Annotated[
+            type[ActorCriticRule], declare_setting("The learning rule.", component=RULES, defines_encoding=True)
+        ] = TraceActorCritic,
+        **settings: Any,
+    ) -> None:
+        super().__init__(spec, seed)
+        with self:
+            self.encoder = encoder(
+                spec.dimensions,
+                symbol_counts=spec.symbol_counts,
+                neuron_type=create_neuron_type(neuron_type),
+                seed=derive_seed(seed, "encoder"),
+                **select_settings(encoder, settings),
+            )
+            self.actor_critic = ActorCritic(
+                self.encoder.neurons,
+                spec.action_space,
+                rule=rule,
+                step_duration=spec.step_duration,
+                seed=derive_seed(seed, "policy"),
+                **select_settings(ActorCritic, settings) | select_settings(rule, settings),
+            )
+            nengo.Connection(self.observation, self.encoder.input, synapse=None)
+            self.actor_critic.connect_ports(self)
+
+    @classmethod
+    def check_config(cls, config: RunConfig) -> None:
+        check_time_step([create_neuron_type(config.neuron_type)], config.dt)
+
+    def get_state_signals(self, model: Model) -> dict[str, Signal]:
+        return self.encoder.get_state_signals(model) | self.actor_critic.get_state_signals(model)
+
+
+ActorCriticConfig = create_config_type(ActorCriticController, ())

@@ -1,0 +1,129 @@
+"""The training loop of every model."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot
+from nengo_rl.runtime.config import RunConfig
+from nengo_rl.runtime.history import Episode, History
+from nengo_rl.runtime.runner import EpisodeResult, Runner
+
+PROGRESS_INTERVAL = 0.2  # Seconds
+CHUNK_STATE_BYTES = 2**23
+MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
+
+
+class DivergenceError(ArithmeticError):
+    """The learned state is no longer finite."""
+
+
+def get_reward_threshold(config: RunConfig, env: gym.Env) -> float | None:
+    threshold = config.reward_threshold
+    if threshold is None and env.spec is not None:
+        threshold = env.spec.reward_threshold
+    if config.stop_when_solved and threshold is None:
+        raise ValueError("--stop-when-solved needs --reward-threshold: the environment has no reward_threshold")
+    return threshold
+
+
+class Trainer:
+    """Drives a runner in chunks, and keeps the last valid state.
+
+    Attributes:
+        latest: The state after the last chunk.
+        boundary: The state at the end of the last episode.
+        needs_restore: The runner must return to `boundary` before its next step.
+    """
+
+    def __init__(self, runner: Runner, config: RunConfig) -> None:
+        self.runner, self.config = runner, config
+        self.reward_threshold = get_reward_threshold(config, runner.driver.env)
+        self.history = History()
+        self.solved_at_step: int | None = None
+        self.latest = self.boundary = runner.create_snapshot()
+        self.needs_restore = False
+        self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
+
+    def load_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Continue from `checkpoint`. An array that its format version lacks keeps its initial value."""
+        initial_state = self.latest.state
+        self.latest = self.boundary = checkpoint.latest._replace(state={**initial_state, **checkpoint.latest.state})
+        if checkpoint.boundary is not checkpoint.latest:
+            self.boundary = checkpoint.boundary._replace(state={**initial_state, **checkpoint.boundary.state})
+        self.history, self.timing, self.needs_restore = History(checkpoint.history), checkpoint.timing, True
+        self.runner.restore_snapshot(self.latest, len(self.history))
+        if self.reward_threshold is not None:
+            self.solved_at_step = self.history.find_solved_step(self.reward_threshold)
+
+    def train_until(
+        self,
+        last_step: int,
+        callback: Callable[[Episode], Any] | None,
+        on_progress: Callable[[], Any] | None,
+        should_stop: Callable[[], Any],
+    ) -> None:
+        """Train up to step `last_step`, or until the episode budget, the threshold or a callback stops it."""
+        self._cpu_origin = time.process_time() - self.timing["cpu_seconds"]
+        self.runner.compile()
+        chunk_steps, progress_time, is_stopped = 16, 0.0, False
+        # Each chunk copies and checks the state, so a large state needs longer chunks.
+        state_bytes = sum(array.nbytes for array in self.latest.state.values())
+        chunk_seconds = PROGRESS_INTERVAL * max(1, state_bytes / CHUNK_STATE_BYTES)
+        while self.latest.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
+            start_time = time.perf_counter()
+            if on_progress and start_time - progress_time > PROGRESS_INTERVAL:
+                progress_time, is_stopped = start_time, is_stopped or on_progress()
+            if should_stop() or is_stopped:
+                break
+            step_count, episodes = self._run_chunk(last_step, chunk_steps, should_stop)
+            for episode in episodes:
+                is_stopped |= self._record_episode(episode, callback)
+            seconds = time.perf_counter() - start_time
+            self.timing["loop_seconds"] += seconds
+            self.timing["loop_steps"] += step_count
+            if step_count >= chunk_steps:
+                chunk_steps = max(1, min(4 * chunk_steps, int(chunk_steps * chunk_seconds / seconds)))
+
+    def _run_chunk(
+        self, last_step: int, max_steps: int, should_stop: Callable[[], Any]
+    ) -> tuple[int, list[EpisodeResult]]:
+        """Run part of an episode, keep the resulting state if it is valid, and return the steps and episodes."""
+        runner, driver = self.runner, self.runner.driver
+        if self.needs_restore:
+            runner.restore_snapshot(self.boundary, len(self.history))
+        self.needs_restore, first_step = True, runner.step_count
+        try:
+            episodes = runner.run_steps(min(max_steps, last_step - first_step), should_stop)
+        finally:
+            self.timing["cpu_seconds"] = time.process_time() - self._cpu_origin
+            snapshot = runner.create_snapshot()
+            self._check_finite(snapshot)
+        self.latest, self.needs_restore = snapshot, False
+        if driver.needs_reset or driver.episode_length > MAX_REPEATED_STEPS:
+            self.boundary = snapshot
+        return snapshot.step_count - first_step, episodes
+
+    def _check_finite(self, snapshot: Snapshot) -> None:
+        for name, value in snapshot.state.items():
+            if not np.isfinite(value).all():
+                settings = self.config.get_model_settings().items()
+                rates = [
+                    f"{key} ({rate})" for key, rate in settings if self.config.get_declaration(key).is_learning_rate
+                ]
+                raise DivergenceError(
+                    f"Learning diverged: {name} is not finite at step {snapshot.step_count}; "
+                    f"lower the learning rate {' or '.join(rates)}".rstrip()
+                )
+
+    def _record_episode(self, episode: EpisodeResult, callback: Callable[[Episode], Any] | None) -> bool:
+        """Append an episode that has just ended, and return whether training should stop."""
+        step, threshold = self.latest.step_count, self.reward_threshold
+        self.history.append(step, episode.episode_return, episode.length, self.timing["cpu_seconds"], episode.metrics)
+        if self.solved_at_step is None and threshold is not None and self.history.is_solved(threshold):
+            self.solved_at_step = step
+        is_stopped = callback is not None and callback(self.history[-1])
+        return bool(is_stopped or (self.config.stop_when_solved and self.solved_at_step == step))
