@@ -18,8 +18,8 @@ def format_number(value: float, digit_count: int = 3) -> str:
 
 def format_limits(low: float, high: float) -> tuple[str, str]:
     """Return the shortest labels that differ if `low` and `high` do."""
-    labels = [(format_number(low, count), format_number(high, count)) for count in range(3, MAX_DIGIT_COUNT + 1)]
-    return next((pair for pair in labels if pair[0] != pair[1]), labels[0])
+    labels = ((format_number(low, count), format_number(high, count)) for count in range(3, MAX_DIGIT_COUNT + 1))
+    return next((pair for pair in labels if pair[0] != pair[1]), (format_number(low), format_number(high)))
 
 
 def format_text(text: str, style: str = "") -> str:

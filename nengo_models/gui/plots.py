@@ -33,7 +33,7 @@ def select_extremes(values: NDArray) -> NDArray:
     length = -(-len(values) // MAX_INTERVAL_COUNT)
     intervals = np.pad(values, (0, -len(values) % length), "edge").reshape(-1, length)
     starts = length * np.arange(len(intervals))
-    return np.unique([0, len(values) - 1, *(starts + intervals.argmin(axis=1)), *(starts + intervals.argmax(axis=1))])
+    return np.unique(np.r_[0, len(values) - 1, starts + intervals.argmin(axis=1), starts + intervals.argmax(axis=1)])
 
 
 def format_line_plot(values: ArrayLike, caption: str) -> str:
@@ -48,7 +48,7 @@ def format_line_plot(values: ArrayLike, caption: str) -> str:
         if (indices := np.flatnonzero(np.isfinite(column))).size:
             indices = indices[select_extremes(column[indices])]
             depths = (high - column[indices]) / (high - low) if high > low else np.full(len(indices), 0.5)
-            lines += svg.format_line(zip(SIZE * indices / (len(rows) - 1), SIZE * depths, strict=True), color)
+            lines += svg.format_line((SIZE * np.c_[indices / (len(rows) - 1), depths]).tolist(), color)
     return format_axes(lines, low, high, markup.format_text(caption))
 
 
