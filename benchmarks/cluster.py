@@ -12,6 +12,8 @@ LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
     "distributed.scheduler.allowed-failures": 0,  # TaskQueue repeats the tasks of a worker that has died.
+    # By default, a worker that is absent 15 seconds after a death is never restarted again.
+    "distributed.deploy.lost-worker-timeout": "1000d",
 }
 
 

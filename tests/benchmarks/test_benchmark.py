@@ -1,6 +1,7 @@
 import os
 import tomllib
 
+import dask.config
 import optuna
 import pytest
 import tomli_w
@@ -27,7 +28,10 @@ BASE = {"environments": [FAULTY], "seeds": [0, 1], "settings": {"max_steps": 600
 @pytest.fixture(scope="module")
 def scheduler():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
         yield cluster.scheduler_address
 
 
@@ -123,7 +127,8 @@ def test_trial_that_kills_its_worker_does_not_stop_the_sweep(tmp_path, monkeypat
 
     monkeypatch.setattr(sweep, "train_stage", train_stage)
     values = {"settings": {"env_id": "CartPole-v1"}, "parameters": {"actor_rate": {"low": 0.0, "high": 1.0}}}
-    sweep.run_sweep(read_sweep(values | {"trial_count": 3}), tmp_path, worker_count=1)
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}):  # As if the restart were slow.
+        sweep.run_sweep(read_sweep(values | {"trial_count": 3}), tmp_path, worker_count=1)
     outcomes = {(trial.params["actor_rate"] > 0.7, trial.state.name) for trial in load_study(tmp_path).trials}
     assert outcomes == {(False, "COMPLETE"), (True, "FAIL")}
 
