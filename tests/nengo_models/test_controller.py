@@ -245,5 +245,7 @@ def test_module_in_the_run_directory_is_imported_only_if_named(tmp_path, monkeyp
     assert Agent.load("agent.npz").config.env_id == "own_task:CartPole-v1"
 
 
-def test_example_is_short():
-    assert len((ROOT / "docs/examples/own_model.py").read_text().splitlines()) < 40
+def test_guide_shows_the_whole_short_example():
+    example = (ROOT / "docs/examples/own_model.py").read_text()
+    assert len(example.splitlines()) < 40
+    assert example in (ROOT / "docs/own-model.md").read_text()
