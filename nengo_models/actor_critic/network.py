@@ -173,6 +173,11 @@ class ActorCritic(nengo.Network):
         if self.action_mask is not None:
             nengo.Connection(ports.action_mask, self.action_mask, synapse=None)
 
+    def set_presence(self, neurons: nengo.ensemble.Neurons, presence: NDArray) -> None:
+        """Before the build, remove from the readout those of `neurons` whose `presence` is 0, if it reads them."""
+        if any(connection.pre_obj == neurons for connection in self.connections):
+            self.activity.output.state["presence"] = presence
+
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         """Return the signals that a checkpoint stores, by name."""
         rule_signals = model.sig[self.connection.learning_rule]

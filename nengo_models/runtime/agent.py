@@ -2,14 +2,15 @@
 
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
 import gymnasium as gym
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.seeds import derive_seed
@@ -20,7 +21,8 @@ from nengo_rl.runtime.config_files import ConfigSource, create_config
 from nengo_rl.runtime.environment import AgentEnvironment
 from nengo_rl.runtime.history import Episode, History
 from nengo_rl.runtime.inference import Inference
-from nengo_rl.runtime.network_runner import create_runner
+from nengo_rl.runtime.lesion import Lesion, create_lesion
+from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, create_runner
 from nengo_rl.runtime.training import PROGRESS_INTERVAL, Trainer
 
 
@@ -56,6 +58,7 @@ class Agent:
         self._environment = AgentEnvironment(source, config, regressor_arrays)
         self.config, self.preprocessor = self._environment.config, self._environment.preprocessor
         self.activity: str | None = None
+        self._lesions: list[Lesion] = []
         start_time = time.process_time()
         self._create_runners()
         self.timing["cpu_seconds"] = time.process_time() - start_time
@@ -63,6 +66,28 @@ class Agent:
     def _create_runners(self) -> None:
         self._runner = create_runner(self._environment, "train", is_compiled=self.config.compile_environment)
         self._trainer, self._inference = Trainer(self._runner, self.config), Inference(self._environment)
+        self._training_instruments = NO_INSTRUMENTS
+
+    def _get_instruments(self) -> Instruments:
+        return Instruments(tuple(self._lesions))
+
+    def _select_training_runner(self) -> None:
+        """Give the trainer a runner that has the current instruments."""
+        instruments, previous_runner = self._get_instruments(), self._trainer.runner
+        if instruments == self._training_instruments:
+            return
+        runner, is_compiled = self._runner, self.config.compile_environment
+        if instruments != NO_INSTRUMENTS:
+            runner = create_runner(self._environment, "train", is_compiled=is_compiled, instruments=instruments)
+        self._trainer.replace_runner(runner, instruments.lesions == self._training_instruments.lesions)
+        self._training_instruments = instruments
+        if previous_runner is not self._runner:
+            previous_runner.close()
+
+    def _get_controller(self, feature: str) -> Any:
+        if self._runner.network is None:
+            raise ValueError(f"{feature} needs a Nengo model, and model={self.config.model!r} is not one")
+        return self._runner.network.controller
 
     @property
     def env(self) -> gym.Env:
@@ -144,6 +169,7 @@ class Agent:
             if self.step_count < last_step and self.preprocessor.needs_training:
                 self._train_preprocessor(has_signal, on_progress)
             if not self.preprocessor.needs_training:
+                self._select_training_runner()
                 self._trainer.train_until(last_step, callback, on_progress, has_signal)
         return self.history
 
@@ -182,9 +208,13 @@ class Agent:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
         seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
         try:
-            return self._inference.run_episodes(self._trainer.latest, episode_count, deterministic, seed, env)
+            return self._inference.run_episodes(
+                self._trainer.latest, episode_count, deterministic, seed, env, self._get_instruments()
+            )
         finally:
-            self._trainer.needs_restore |= self._environment.is_interrupted and not self._runner.driver.needs_reset
+            self._trainer.needs_restore |= (
+                self._environment.is_interrupted and not self._trainer.runner.driver.needs_reset
+            )
             self._environment.is_interrupted = False
 
     def evaluate(self, episode_count: int = 20, *, deterministic: bool = False, seed: int | None = None) -> NDArray:
@@ -216,7 +246,32 @@ class Agent:
             action_mask: The environment's `info["action_mask"]`.
         """
         snapshot = self._trainer.latest
-        return self._inference.predict_action(snapshot, observation, deterministic, episode_start, reward, action_mask)
+        return self._inference.predict_action(
+            snapshot, observation, deterministic, episode_start, reward, action_mask, self._get_instruments()
+        )
+
+    @contextmanager
+    def lesion(
+        self, target: str, *, fraction: float | None = None, indices: ArrayLike | None = None, seed: int | None = None
+    ) -> Iterator[Lesion]:
+        """Silence neurons within a `with` block, in training, evaluation, recording and prediction.
+
+        Lesions nest, and are not saved. If the lesions differ between two calls of `train`, a partial
+        episode starts again, from what has been learned so far.
+
+        Args:
+            target: The attribute path of a population, such as "encoder.neurons".
+            fraction: Silence this fraction of its neurons, chosen at random.
+            indices: Silence these neurons instead.
+            seed: Seed of the choice; by default the agent's. A larger fraction includes a smaller one.
+        """
+        seed = self.config.seed if seed is None else seed
+        lesion = create_lesion(self._get_controller("A lesion"), target, fraction, indices, seed)
+        self._lesions.append(lesion)
+        try:
+            yield lesion
+        finally:
+            self._lesions.remove(lesion)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint atomically."""
@@ -264,7 +319,8 @@ class Agent:
         self.env.close()
 
     def _close_runners(self) -> None:
-        self._runner.close()
+        for runner in {self._runner, self._trainer.runner}:
+            runner.close()
         self._inference.close()
 
     def __enter__(self) -> Self:

@@ -1,7 +1,7 @@
 """An environment and a controller in closed loop."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -51,6 +51,7 @@ class AgentNetwork(nengo.Network):
         preprocessor: The network between the environment and the controller, or None.
         controller: The `Controller`.
         dt: The time step to simulate with, in seconds.
+        build_hooks: Functions that receive the built model, and can append operators to it.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class AgentNetwork(nengo.Network):
     ) -> None:
         super().__init__(config.model, derive_seed(config.seed, "network"))
         self.mode_flags = {"is_training": float(mode == "train"), "is_deterministic": float(mode == "deterministic")}
+        self.build_hooks: list[Callable[[Model], None]] = []
         with self:
             self.environment = environment = GymnasiumNetwork(
                 env,
@@ -102,6 +104,8 @@ def build_agent_network(model: Model, network: AgentNetwork, progress: Any = Non
     build_network(model, network, progress)
     if not network.mode_flags["is_training"]:
         freeze_signals(model, network.get_state_signals(model).values())
+    for build_hook in network.build_hooks:
+        build_hook(model)
 
 
 def create_network(

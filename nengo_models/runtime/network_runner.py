@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from nengo.builder import Model
 from nengo.cache import NoDecoderCache
@@ -14,8 +14,18 @@ from nengo_rl.backends.simulator import Simulator
 from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.controller import Controller
 from nengo_rl.runtime.environment import AgentEnvironment
+from nengo_rl.runtime.lesion import Lesion, apply_lesions
 from nengo_rl.runtime.network import AgentNetwork, Mode, check_repeatability, create_network, get_ensemble_seeds
 from nengo_rl.runtime.runner import Runner
+
+
+class Instruments(NamedTuple):
+    """What a runner adds to its network. Each distinct value needs its own runner."""
+
+    lesions: tuple[Lesion, ...] = ()
+
+
+NO_INSTRUMENTS = Instruments()
 
 
 def create_simulator(network: AgentNetwork, config: RunConfig) -> Any:
@@ -36,12 +46,13 @@ class NetworkRunner(Runner):
     and the noise is reseeded. An episode therefore depends only on that state and its index.
     """
 
-    def __init__(self, environment: AgentEnvironment, config: RunConfig, mode: Mode) -> None:
+    def __init__(self, environment: AgentEnvironment, config: RunConfig, mode: Mode, instruments: Instruments) -> None:
         self.network = network = create_network(
             environment.env, config, mode, is_episodic=True, preprocessor=environment.preprocessor
         )
         if mode == "train" and any(":" in name for name in config.user_types):
             check_repeatability(network.controller, config)
+        apply_lesions(network, instruments.lesions)
         self.simulator = create_simulator(network, config)
         weakref.finalize(self, self.simulator.close)
         super().__init__(network.environment.driver)
@@ -100,9 +111,13 @@ class NetworkRunner(Runner):
         self.simulator.close()
 
 
-def create_runner(environment: AgentEnvironment, mode: Mode, *, is_compiled: bool = False) -> Runner:
+def create_runner(
+    environment: AgentEnvironment, mode: Mode, *, is_compiled: bool = False, instruments: Instruments = NO_INSTRUMENTS
+) -> Runner:
     """Return the runner of the environment's configuration. `is_compiled` replaces `compile_environment`."""
     config = environment.config
     if issubclass(config.model_type, Controller):
-        return NetworkRunner(environment, config.model_copy(update={"compile_environment": is_compiled}), mode)
+        return NetworkRunner(
+            environment, config.model_copy(update={"compile_environment": is_compiled}), mode, instruments
+        )
     return config.model_type(environment, mode, **config.get_model_settings())

@@ -59,6 +59,12 @@ class Trainer:
         if self.reward_threshold is not None:
             self.solved_at_step = self.history.find_solved_step(self.reward_threshold)
 
+    def replace_runner(self, runner: Runner, is_equivalent: bool) -> None:
+        """Continue with `runner`. It repeats a partial episode if it `is_equivalent`, and else restarts it."""
+        if not (is_equivalent or self.needs_restore):
+            self.boundary = self.latest
+        self.runner, self.needs_restore = runner, True
+
     def train_until(
         self,
         last_step: int,
