@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from nengo_rl.benchmarks.experiment import Condition, Run
-from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, flatten_settings, format_settings
-from nengo_rl.runtime.compatibility import create_stored_config
+from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, flatten_stored_config, format_settings
 from nengo_rl.runtime.config_files import read_toml
 from nengo_rl.runtime.files import open_atomic
 from nengo_rl.runtime.run_directory import RunDirectory
@@ -32,12 +31,7 @@ def is_finished(run: Run, directory: RunDirectory) -> bool:
     remedy = "use another --output-directory, or remove that run"
     if not directory.config.exists():
         raise ValueError(f"{directory.path} has results without a {directory.config.name}; {remedy}")
-    values, expected = read_toml(directory.config), flatten_config(run.config)
-    # Validation adds the settings that are newer than the file, but must not import another model.
-    is_same_model = values.get("model") == run.config.model
-    stored = (
-        flatten_config(create_stored_config(values, directory.path, {})) if is_same_model else flatten_settings(values)
-    )
+    stored, expected = flatten_stored_config(read_toml(directory.config)), flatten_config(run.config)
     if has_finished:
         stored["evaluation_episodes"] = str(summary.get("evaluation", {}).get("episodes", 0))
         expected["evaluation_episodes"] = str(run.evaluation_episodes)

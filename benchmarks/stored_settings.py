@@ -1,12 +1,13 @@
-"""Comparison of settings as they are stored. It imports no model, and NaN equals itself."""
+"""Comparison of settings as they are stored. It imports no user's module, and NaN equals itself."""
 
 import json
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from nengo_rl.runtime.config import RunConfig
-from nengo_rl.runtime.config_files import format_config
+from nengo_rl.runtime.config_files import create_config, format_config
 
 UNSET = "unset"
 
@@ -27,6 +28,17 @@ def flatten_settings(values: Mapping[str, Any], prefix: str = "") -> FlatSetting
 
 def flatten_config(config: RunConfig) -> FlatSettings:
     return flatten_settings(tomllib.loads(format_config(config)))
+
+
+def flatten_stored_config(values: Mapping[str, Any]) -> FlatSettings:
+    """Return the settings of a config.toml as this release would write them: releases differ in the defaults.
+
+    Those that name a user's module:Class, or are not valid here, are returned as they are.
+    """
+    if not any(isinstance(value, str) and ":" in value for name, value in values.items() if name != "env_id"):
+        with suppress(ImportError, ValueError):
+            return flatten_config(create_config(values))
+    return flatten_settings(values)
 
 
 def find_differences(variants: Iterable[FlatSettings]) -> list[str]:

@@ -9,7 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.benchmarks.reports.measures import Measure, PhaseMean
-from nengo_rl.benchmarks.stored_settings import FlatSettings, find_differences, flatten_settings, format_settings
+from nengo_rl.benchmarks.stored_settings import (
+    FlatSettings,
+    find_differences,
+    flatten_stored_config,
+    format_settings,
+)
 from nengo_rl.runtime.config_files import read_toml
 from nengo_rl.runtime.episode_log import read_columns
 from nengo_rl.runtime.history import compute_running_mean
@@ -66,11 +71,11 @@ def find_runs(directory: Path) -> list[RunDirectory]:
 
 
 def read_result(directory: RunDirectory, measure: Measure) -> Result:
-    """The configuration is read as plain TOML, so that a user's model is not imported."""
     values = read_toml(directory.config) if directory.config.exists() else {}
     summary = {key: values[key] for key in IDENTITY_KEYS if key in values} | {"status": "interrupted"}
     summary |= directory.read_summary()
-    settings = flatten_settings({name: value for name, value in values.items() if name not in POOLED_SETTINGS})
+    stored = flatten_stored_config(values) if values else {}
+    settings = {name: value for name, value in stored.items() if name not in POOLED_SETTINGS}
     columns = read_columns(directory.episodes)
     means = measure.compute_means(columns, summary.get("phases", ()))
     return Result(directory.path, summary, settings, compute_curve(columns), list(columns), means)

@@ -45,6 +45,22 @@ def test_runs_of_one_label_are_split_by_the_settings_that_differ(tmp_path):
     assert "<b>" not in (tmp_path / "report/report.html").read_text()
 
 
+def test_omitted_default_value_does_not_split_a_label(tmp_path):
+    for seed, settings in enumerate([{}, {"max_steps": 150_000}]):
+        write_run(tmp_path / str(seed), [], settings | {"model": "random", "seed": seed})
+    call_cli("report", tmp_path)
+    assert [(row["label"], row["runs"]) for row in read_table(tmp_path)] == [("random", "2")]
+
+
+@pytest.mark.parametrize("setting", ["model", "encoder"])
+def test_report_does_not_import_a_users_module(tmp_path, monkeypatch, setting):
+    (tmp_path / "own_module.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    write_run(tmp_path / "run", [], {"model": "actor-critic", setting: "own_module:Own"})
+    call_cli("report", tmp_path)
+    assert len(read_table(tmp_path)) == 1
+
+
 def test_killed_run_without_a_summary_counts_as_unfinished(tmp_path):
     for seed in (0, 1):
         write_run(tmp_path / str(seed), [1, 2], {"env_id": "Env-v0", "model": "random", "seed": seed})
