@@ -8,7 +8,7 @@ from nengo_rl import Agent
 from nengo_rl.agent import DivergenceError
 
 from environments import SamplingEnv
-from helpers import PONG, ROOT
+from helpers import PONG, ROOT, mark_extra
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,18 @@ def test_format_version_2_still_loads_and_plays(name, step_count, minimum_return
     assert agent.evaluate(3).mean() > minimum_return
     agent.train(100)
     assert agent.step_count == step_count + 100
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("normalized", [184, 179, 185]),  # NormalizeObservation, whose statistics are not stored.
+        ("thesis", [39, 60, 53]),  # It has pointer_size=64, which has no effect on its encoder.
+        pytest.param("compiled", [-1373, -1371, -1269], marks=mark_extra("flax")),
+    ],
+)
+def test_format_version_2_gives_the_returns_of_its_release(name, expected):
+    np.testing.assert_allclose(Agent.load(ROOT / f"tests/fixtures/{name}_version_2.npz").evaluate(3), expected, atol=1)
 
 
 def test_instance_is_stored_by_id_only_if_that_recreates_it(tmp_path):
