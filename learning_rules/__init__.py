@@ -1,4 +1,4 @@
-"""Local learning rules, each a `LearningRuleType` with a registered builder."""
+"""Online learning rules, each a `LearningRuleType` with a registered builder."""
 
 from nengo_rl.learning_rules.actor_critic import ActorCriticRule, ThesisActorCritic, TraceActorCritic
 from nengo_rl.learning_rules.replay import ReplayRule

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nengo_rl.gui import backend
 from nengo_rl.runtime.agent import Agent
-from nengo_rl.runtime.network import AgentNetwork, create_network
+from nengo_rl.runtime.network import AgentNetwork, Mode, create_network
 
 _trained_states: WeakKeyDictionary[nengo.Network, Mapping[str, NDArray]] = WeakKeyDictionary()
 
@@ -61,8 +61,10 @@ def create_model(source: str, **settings: Any) -> Any:
     if agent.network is None:
         raise ValueError(f"Nengo GUI shows Nengo models, but {agent.config.model!r} is not one")
     config = agent.config.model_copy(update={"compile_environment": False})
-    model = create_network(env, config, preprocessor=agent.preprocessor)
-    if config.model in ("actor-critic", "stqn"):
+    has_learning_slider = config.model in ("actor-critic", "stqn")
+    mode: Mode = "sample" if is_trained and not has_learning_slider else "train"
+    model = create_network(env, config, mode, preprocessor=agent.preprocessor)
+    if has_learning_slider:
         inline_controller(model)
     hoist_connections(model)
     model.environment.driver.origin = agent.network.environment.driver.origin
