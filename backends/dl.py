@@ -157,6 +157,10 @@ class DLSimulator(nengo_dl.Simulator):
                     raise error from error.__cause__
             raise wrapped_error
 
+    def clear_probes(self) -> None:
+        for probe in self.model.probes:
+            self.model.params[probe] = []
+
     def _locate_signal(self, base: Signal) -> tuple[Any, tuple[int | slice, ...]]:
         graph = self.tensor_graph
         location = graph.signals[base]

@@ -12,6 +12,13 @@ from nengo_rl.backends.kernel_types import FiniteParam, KernelNeuronType
 from nengo_rl.backends.windows import is_at_phase
 
 
+def compute_spike_intervals(current: Array, voltage: Array, tau_rc: Array, tau_ref: Array) -> tuple[Array, Array]:
+    """Return the seconds from `voltage` to the threshold, and between spikes, of a LIF neuron with `current` > 1."""
+    inverse_excess = 1 / jnp.maximum(current - 1, 1e-9)
+    delay = tau_rc * jnp.log(1 + jnp.maximum(1 - voltage, 0) * inverse_excess)
+    return delay, tau_ref + tau_rc * jnp.log(1 + inverse_excess)
+
+
 class ExactLIF(KernelNeuronType, nengo.LIF):
     """LIF neurons integrated in closed form: exact for a current that is constant over `dt`.
 
@@ -35,9 +42,8 @@ class ExactLIF(KernelNeuronType, nengo.LIF):
         intervals of tau_ref + tau_rc ln(J / (J - 1)).
         """
         available_time = dt - refractory_time
-        inverse_excess = 1 / jnp.maximum(current - 1, 1e-9)
-        time_after_spike = available_time - tau_rc * jnp.log(1 + jnp.maximum(1 - voltage, 0) * inverse_excess)
-        interval = tau_ref + tau_rc * jnp.log(1 + inverse_excess)
+        delay, interval = compute_spike_intervals(current, voltage, tau_rc, tau_ref)
+        time_after_spike = available_time - delay
         is_spiking = (current > 1) & (time_after_spike >= 0)
         spike_count = jnp.where(is_spiking, jnp.floor(time_after_spike / interval) + 1, 0)
         # Negative while the neuron is refractory at the end of the step.

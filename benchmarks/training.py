@@ -2,8 +2,8 @@
 
 import signal
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any
 
 from nengo_rl.backends.extras import import_extra, require_extra
@@ -109,6 +109,7 @@ def train_in_directory(
     stack: ExitStack,
     on_progress: Callable[[Agent], Any],
     evaluation_episodes: int,
+    recording: AbstractContextManager[Any],
 ) -> dict[str, Any]:
     received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
     callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
@@ -131,7 +132,8 @@ def train_in_directory(
     status, evaluation = "failed", {}
     try:
         if not (agent.config.stop_when_solved and agent.solved_at_step is not None):
-            agent.train(callback=callback, on_progress=report_progress)
+            with recording:
+                agent.train(callback=callback, on_progress=report_progress)
         if evaluation_episodes and not received:
             evaluation = {"evaluation": summarize_evaluation(agent.config, agent.run_evaluation(evaluation_episodes))}
         status = "interrupted" if received else "finished"
@@ -151,6 +153,7 @@ def run_training(
     *,
     resume: bool = False,
     evaluation_episodes: int = 0,
+    recorded_targets: Sequence[str] = (),
     on_progress: Callable[[Agent], Any] = lambda agent: None,
 ) -> dict[str, Any]:
     """Train an agent, write its run directory and return the summary.
@@ -160,6 +163,7 @@ def run_training(
     Args:
         resume: Continue the run in `directory`; otherwise it must hold no run.
         evaluation_episodes: Episodes without learning after training, for the summary.
+        recorded_targets: Targets of `Agent.record`, which are written to a new file in `directory`.
         on_progress: Called about five times per second. A true result stops training.
     """
     with ExitStack() as stack:
@@ -168,7 +172,11 @@ def run_training(
             agent = stack.enter_context(load_resumed_agent(config, directory))
         else:
             agent = stack.enter_context(Agent(config=config))  # Invalid input creates no directory.
+        recording: AbstractContextManager[Any] = nullcontext()
+        if recorded_targets:
+            recording = agent.record_training(recorded_targets, output=directory.find_recording_path())
+        if not resume:
             stack.enter_context(directory.lock())
             if existing := directory.find_existing_files():
                 raise ValueError(f"{existing[0]} already exists; pass --resume or another --output-directory")
-        return train_in_directory(agent, directory, stack, on_progress, evaluation_episodes)
+        return train_in_directory(agent, directory, stack, on_progress, evaluation_episodes, recording)

@@ -39,6 +39,7 @@ class EnvironmentDriver:
     Attributes:
         output: [*observation, *feedback, *action mask] as of the last call of `apply_action`.
         observation: The environment's last observation.
+        observation_log: None, or a list to which each observation is appended as a flat list.
         origin: Subtracted from the continuous values in float64, so that a large offset does not
             cost float32 precision. None is replaced with the first observation.
         returns: The return of each completed episode since `restart`, before any reward wrapper.
@@ -58,6 +59,7 @@ class EnvironmentDriver:
         self._empty_mask = [0.0] * sum(self.actions.counts)
         self.output = [0.0] * self.feedback_slice.stop + self._empty_mask
         self.origin: list[float] | None = []
+        self.observation_log: list[list[float]] | None = None
         self.is_episodic = self.is_external = False
         self.restart()
 
@@ -113,6 +115,8 @@ class EnvironmentDriver:
         self, observation: Any, info: Mapping[str, Any], feedback: tuple[float, float, float] = (0.0, 0.0, 0.0)
     ) -> None:
         vector = self.observations.flatten(observation)
+        if self.observation_log is not None:
+            self.observation_log.append(vector.copy())
         if self.origin is None:
             self.origin = [float(x) for x in vector[: self.observations.dimensions]]
         vector[: len(self.origin)] = map(operator.sub, vector, self.origin, strict=False)

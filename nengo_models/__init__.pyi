@@ -27,6 +27,7 @@ from .learning_rules import ThesisActorCritic as ThesisActorCritic
 from .learning_rules import TraceActorCritic as TraceActorCritic
 from .runtime.agent import Agent as Agent
 from .runtime.controller import Controller as Controller
+from .runtime.recording.data import Recording as Recording
 from .settings import declare_setting as declare_setting
 from .settings import select_settings as select_settings
 from .stqn.controller import STQNConfig as STQNConfig

@@ -13,6 +13,7 @@ from nengo_rl.benchmarks.cli.benchmark import run_experiment
 from nengo_rl.benchmarks.cli.evaluate import evaluate_agent
 from nengo_rl.benchmarks.cli.gui import open_gui
 from nengo_rl.benchmarks.cli.options import add_setting_flags
+from nengo_rl.benchmarks.cli.record import record_agent
 from nengo_rl.benchmarks.cli.report import report_results
 from nengo_rl.benchmarks.cli.reproduce import reproduce_experiment
 from nengo_rl.benchmarks.cli.sweep import search_parameters
@@ -21,6 +22,7 @@ from nengo_rl.benchmarks.cli.train import train_agent
 COMMANDS: dict[str, Any] = {
     "train": train_agent,
     "evaluate": evaluate_agent,
+    "record": record_agent,
     "gui": open_gui,
     "benchmark": run_experiment,
     "sweep": search_parameters,

@@ -4,8 +4,20 @@ import json
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from tyro.conf import Positional
+
+
+def load_agent(directory: Path, backend: str, env_id: str | None, model: str | None, imports: tuple[str, ...]) -> Any:
+    from nengo_rl.runtime.agent import Agent
+
+    for module_name in imports:
+        try:
+            import_module(module_name)
+        except ImportError as error:
+            raise ValueError(f"Cannot import --imports {module_name}: {error}") from error
+    return Agent.load(directory, env_id, backend=backend, **{"model": model} if model else {})
 
 
 def evaluate_agent(
@@ -34,16 +46,10 @@ def evaluate_agent(
         imports: Modules to import first. Those inside the run's directory are not imported otherwise.
     """
     from nengo_rl.benchmarks.video import create_recorded_environment
-    from nengo_rl.runtime.agent import Agent
     from nengo_rl.runtime.summary import summarize_evaluation
 
-    for module_name in imports:
-        try:
-            import_module(module_name)
-        except ImportError as error:
-            raise ValueError(f"Cannot import --imports {module_name}: {error}") from error
     with ExitStack() as stack:
-        agent = stack.enter_context(Agent.load(directory, env_id, backend=backend, **{"model": model} if model else {}))
+        agent = stack.enter_context(load_agent(directory, backend, env_id, model, imports))
         env = create_recorded_environment(agent, video, stack) if video else None
         history = agent.run_evaluation(episodes, deterministic=deterministic, seed=seed, env=env)
     print(json.dumps(summarize_evaluation(agent.config, history)))

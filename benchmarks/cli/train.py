@@ -35,6 +35,7 @@ def train_agent(
     config: Path | None = None,
     output_directory: Path | None = None,
     resume: bool = False,
+    record: tuple[str, ...] = (),
     settings: Settings,
 ) -> None:
     """Train an agent and write its run directory.
@@ -44,6 +45,7 @@ def train_agent(
         config: TOML file with any of the settings; flags override it.
         output_directory: By default a new directory under runs/.
         resume: Continue the run in the output directory.
+        record: Attribute paths to record into recording.npz, such as encoder.neurons or weights.
     """
     from nengo_rl.benchmarks.cli.flags import get_overrides
     from nengo_rl.benchmarks.run_selection import resolve_run
@@ -62,7 +64,7 @@ def train_agent(
             )
             progress.update(task, completed=agent.step_count, description=description, refresh=True)
 
-        summary = run_training(run_config, directory, resume=resume, on_progress=show_progress)
+        summary = run_training(run_config, directory, resume=resume, recorded_targets=record, on_progress=show_progress)
     if report := summary.get("regressor"):
         for name, scores in (("Regressor", report), ("Spiking regressor", report.get("spiking"))):
             if scores:

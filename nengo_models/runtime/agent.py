@@ -2,8 +2,8 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
@@ -18,12 +18,16 @@ from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.runtime.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from nengo_rl.runtime.compatibility import check_compatibility, create_stored_config
 from nengo_rl.runtime.config_files import ConfigSource, create_config
-from nengo_rl.runtime.environment import AgentEnvironment
+from nengo_rl.runtime.environment import AgentEnvironment, get_observation_labels
 from nengo_rl.runtime.history import Episode, History
 from nengo_rl.runtime.inference import Inference
 from nengo_rl.runtime.lesion import Lesion, create_lesion
-from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, create_runner
+from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, NetworkRunner, create_runner
+from nengo_rl.runtime.recording.data import Recording
+from nengo_rl.runtime.recording.recorder import Recorder, check_count
 from nengo_rl.runtime.training import PROGRESS_INTERVAL, Trainer
+
+UNLIMITED_STEPS = 2**53
 
 
 class Agent:
@@ -59,6 +63,7 @@ class Agent:
         self.config, self.preprocessor = self._environment.config, self._environment.preprocessor
         self.activity: str | None = None
         self._lesions: list[Lesion] = []
+        self._training_recorder: Recorder | None = None
         start_time = time.process_time()
         self._create_runners()
         self.timing["cpu_seconds"] = time.process_time() - start_time
@@ -68,12 +73,12 @@ class Agent:
         self._trainer, self._inference = Trainer(self._runner, self.config), Inference(self._environment)
         self._training_instruments = NO_INSTRUMENTS
 
-    def _get_instruments(self) -> Instruments:
-        return Instruments(tuple(self._lesions))
+    def _get_instruments(self, recorder: Recorder | None = None) -> Instruments:
+        return Instruments(tuple(self._lesions), recorder)
 
     def _select_training_runner(self) -> None:
         """Give the trainer a runner that has the current instruments."""
-        instruments, previous_runner = self._get_instruments(), self._trainer.runner
+        instruments, previous_runner = self._get_instruments(self._training_recorder), self._trainer.runner
         if instruments == self._training_instruments:
             return
         runner, is_compiled = self._runner, self.config.compile_environment
@@ -84,10 +89,10 @@ class Agent:
         if previous_runner is not self._runner:
             previous_runner.close()
 
-    def _get_controller(self, feature: str) -> Any:
-        if self._runner.network is None:
+    def _get_network_runner(self, feature: str) -> NetworkRunner:
+        if not isinstance(self._runner, NetworkRunner):
             raise ValueError(f"{feature} needs a Nengo model, and model={self.config.model!r} is not one")
-        return self._runner.network.controller
+        return self._runner
 
     @property
     def env(self) -> gym.Env:
@@ -204,12 +209,17 @@ class Agent:
         env: gym.Env | None = None,
     ) -> History:
         """Like `evaluate`, but return the lengths and the model's metrics too. `env` replaces the environment."""
+        return self._run_evaluation(episode_count, deterministic, seed, env, None)
+
+    def _run_evaluation(
+        self, episode_count: int, deterministic: bool, seed: int | None, env: gym.Env | None, recorder: Recorder | None
+    ) -> History:
         if episode_count < 1:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
         seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
         try:
             return self._inference.run_episodes(
-                self._trainer.latest, episode_count, deterministic, seed, env, self._get_instruments()
+                self._trainer.latest, episode_count, deterministic, seed, env, self._get_instruments(recorder)
             )
         finally:
             self._trainer.needs_restore |= (
@@ -266,12 +276,70 @@ class Agent:
             seed: Seed of the choice; by default the agent's. A larger fraction includes a smaller one.
         """
         seed = self.config.seed if seed is None else seed
-        lesion = create_lesion(self._get_controller("A lesion"), target, fraction, indices, seed)
+        lesion = create_lesion(self._get_network_runner("A lesion").network.controller, target, fraction, indices, seed)
         self._lesions.append(lesion)
         try:
             yield lesion
         finally:
             self._lesions.remove(lesion)
+
+    def record(
+        self,
+        targets: str | Iterable[str] = (),
+        episode_count: int = 20,
+        *,
+        is_learning: bool = False,
+        deterministic: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> Recording:
+        """Run the episodes that `evaluate` would, and return their observations, actions, rewards and `targets`.
+
+        Args:
+            targets: Attribute paths of Nodes, of populations, or of their `spike_times` or `voltage`;
+                and keys of `state`.
+            is_learning: Run the next episodes of training instead, even past the configuration's `max_steps`.
+            options: `output`, `weight_interval`, `every_time_step` and `memory_limit`, as for `Recorder`.
+        """
+        check_count("episode_count", episode_count)
+        last_episode = len(self.history) + episode_count
+        if is_learning and (deterministic or seed is not None):
+            raise ValueError("deterministic and seed have no effect with is_learning=True")
+        if is_learning and last_episode > (self.config.max_episodes or last_episode):
+            raise ValueError(f"episode_count={episode_count} would pass max_episodes={self.config.max_episodes}")
+        recorder = self._create_recorder(targets, is_learning, options)
+        recorder.check_size(episode_count, getattr(self.env.spec, "max_episode_steps", None))
+        if is_learning:
+            with self._attach_recorder(recorder):
+                self.train(UNLIMITED_STEPS, lambda episode: episode.number >= last_episode)
+        else:
+            with recorder.open_buffers():
+                self._run_evaluation(episode_count, deterministic, seed, None, recorder)
+        return recorder.recording
+
+    def record_training(self, targets: str | Iterable[str] = (), **options: Any) -> AbstractContextManager[Recorder]:
+        """Record the calls of `train` in a `with` block, after which its value has the attribute `recording`.
+
+        The arguments are those of `record`.
+        """
+        return self._attach_recorder(self._create_recorder(targets, True, options))
+
+    def _create_recorder(self, targets: str | Iterable[str], is_learning: bool, options: Mapping[str, Any]) -> Recorder:
+        runner, config = self._get_network_runner("A recording"), self.config
+        metadata = {"env_id": config.env_id, "model": config.model, "seed": config.seed, "is_learning": is_learning}
+        metadata["observation_labels"] = get_observation_labels(self.env)
+        return Recorder(runner.network, runner.simulator.model, targets, metadata, **options)
+
+    @contextmanager
+    def _attach_recorder(self, recorder: Recorder) -> Iterator[Recorder]:
+        if self._training_recorder is not None:
+            raise ValueError("Training is already being recorded; list all targets in one recording")
+        with recorder.open_buffers():
+            self._training_recorder = recorder
+            try:
+                yield recorder
+            finally:
+                self._training_recorder = None
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint atomically."""

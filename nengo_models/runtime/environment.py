@@ -11,6 +11,7 @@ from nengo_rl.envs.copies import borrow_environment, copy_state
 from nengo_rl.envs.factory import EnvironmentSource, create_environment
 from nengo_rl.envs.functional import NOT_COMPILABLE
 from nengo_rl.envs.layers import create_state_reader, freeze_statistics, get_layers, write_state
+from nengo_rl.envs.observations import ObservationAdapter
 from nengo_rl.envs.registration import find_registration, read_parameters
 from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.model import Preprocessor
@@ -36,6 +37,14 @@ def identify_source(source: EnvironmentSource, config: RunConfig) -> dict[str, A
     if config.compile_environment and env_id is None:
         raise ValueError(NOT_COMPILABLE)
     return {"env_id": env_id, "env_kwargs": env_kwargs}
+
+
+def get_observation_labels(env: gym.Env) -> list[str]:
+    """Return a label for each variable: the task's `metadata["observation_labels"]`, unless a wrapper changes them."""
+    size, labels = ObservationAdapter(env.observation_space).size, env.metadata.get("observation_labels", ())
+    if len(labels) == size and env.observation_space == env.unwrapped.observation_space:
+        return [str(label) for label in labels]
+    return [f"Variable {index}" for index in range(size)]
 
 
 class AgentEnvironment:

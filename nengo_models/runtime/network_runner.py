@@ -16,6 +16,7 @@ from nengo_rl.runtime.controller import Controller
 from nengo_rl.runtime.environment import AgentEnvironment
 from nengo_rl.runtime.lesion import Lesion, apply_lesions
 from nengo_rl.runtime.network import AgentNetwork, Mode, check_repeatability, create_network, get_ensemble_seeds
+from nengo_rl.runtime.recording.recorder import ProbeReader, Recorder
 from nengo_rl.runtime.runner import Runner
 
 
@@ -23,6 +24,7 @@ class Instruments(NamedTuple):
     """What a runner adds to its network. Each distinct value needs its own runner."""
 
     lesions: tuple[Lesion, ...] = ()
+    recorder: Recorder | None = None
 
 
 NO_INSTRUMENTS = Instruments()
@@ -53,6 +55,8 @@ class NetworkRunner(Runner):
         if mode == "train" and any(":" in name for name in config.user_types):
             check_repeatability(network.controller, config)
         apply_lesions(network, instruments.lesions)
+        recorder, is_compiled = instruments.recorder, config.compile_environment
+        self._reader = recorder and ProbeReader(recorder, network, instruments.lesions, is_compiled)
         self.simulator = create_simulator(network, config)
         weakref.finalize(self, self.simulator.close)
         super().__init__(network.environment.driver)
@@ -78,8 +82,21 @@ class NetworkRunner(Runner):
 
     def reset_transient_state(self, seed: int) -> None:
         self.simulator.reset_signals(self._kept_signals, seed)
+        if self._reader:  # An error can leave the samples of an abandoned episode.
+            self._reader.discard_samples(self.simulator)
 
     def step_driver(self, max_steps: int, should_stop: Callable[[], Any]) -> None:
+        if self._reader is None:
+            self._simulate_steps(max_steps, should_stop)
+            return
+        driver, last_step, is_finished = self.driver, self.driver.step_count + max_steps, False
+        while not is_finished:
+            first_step, is_episode_start = driver.step_count, driver.needs_reset
+            self._simulate_steps(min(last_step - first_step, self._reader.get_step_limit()), should_stop)
+            self._reader.collect_rows(self.simulator, driver.step_count - first_step, is_episode_start)
+            is_finished = driver.is_paused or should_stop()
+
+    def _simulate_steps(self, max_steps: int, should_stop: Callable[[], Any]) -> None:
         driver, simulator = self.driver, self.simulator
 
         def is_finished() -> Any:

@@ -1,5 +1,6 @@
 """The files of one run."""
 
+import itertools
 import json
 import os
 import shutil
@@ -34,6 +35,11 @@ class RunDirectory:
     def find_existing_files(self) -> list[Path]:
         paths = (self.config, self.episodes, self.checkpoint, self.learning_curve, self.tensorboard, self.summary)
         return [path for path in paths if path.exists()]
+
+    def find_recording_path(self) -> Path:
+        """Return the first of recording.npz, recording-2.npz and so on that does not exist."""
+        paths = (self.path / f"recording{f'-{number}' if number > 1 else ''}.npz" for number in itertools.count(1))
+        return next(path for path in paths if not path.exists())
 
     def has_episodes(self) -> bool:
         return bool(read_columns(self.episodes))

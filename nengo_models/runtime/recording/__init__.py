@@ -1,0 +1,1 @@
+"""Recording of spikes, signals and weights, its files, and its export."""
