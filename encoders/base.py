@@ -1,8 +1,8 @@
 """What every encoder shares: its input, observation scaling and neural population."""
 
 import math
-from collections.abc import Sequence
-from typing import Annotated, Any, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypedDict
 
 import nengo
 import numpy as np
@@ -16,6 +16,9 @@ from nengo_rl.backends.limits import MAX_MATRIX_SIZE, MAX_NEURON_COUNT, check_li
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, PERSISTENT_STATE, create_scaler
 from nengo_rl.settings import declare_setting
+
+if TYPE_CHECKING:
+    from nengo_rl.envs.spec import ControllerSpec
 
 
 def sample_unit_vectors(rng: np.random.RandomState, count: int, size: int) -> NDArray:
@@ -62,9 +65,11 @@ class Encoder(nengo.Network):
         input: Node that receives the observation.
         ensemble: The population; `neurons` is its `Neurons` object.
         output: Node with the activity of the neurons, in Hz.
+        is_translation_invariant: Class attribute: a controller may subtract a constant from the observations.
     """
 
     default_label = "Encoder"
+    is_translation_invariant: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -134,6 +139,15 @@ class Encoder(nengo.Network):
             if symbol_counts:
                 nengo.Connection(self.input[dimensions:], self.scaled[dimensions:], synapse=None)
 
+    @classmethod
+    def from_spec(cls, spec: ControllerSpec, **options: Any) -> Self:
+        """Return an encoder of the observations of a task. `options` are keyword arguments of the constructor."""
+        return cls(spec.dimensions, symbol_counts=spec.symbol_counts, **options)
+
+    def connect_ports(self, ports: Any) -> None:
+        """Connect the inputs to those of a `Controller`, or to the outputs of a `GymnasiumNetwork`."""
+        nengo.Connection(ports.observation, self.input, synapse=None)
+
     def add_stage(self, process: KernelProcess, source: nengo.Node, label: str) -> nengo.Node:
         with self:
             node = nengo.Node(process, label=label)
@@ -179,8 +193,12 @@ class Encoder(nengo.Network):
         names = PERSISTENT_STATE if self.dimensions else ()
         return {f"observation_{name}": model.sig[self.scaler][name] for name in names}
 
-    def compute_rates(self, scaled: ArrayLike) -> NDArray:
-        """Return the steady firing rates in Hz, one row per row of scaled observations."""
+    def compute_rates(self, scaled: ArrayLike, state: Mapping[str, NDArray] | None = None) -> NDArray:
+        """Return the steady firing rates in Hz, one row per row of scaled observations.
+
+        Args:
+            state: An agent's learned arrays, for an encoder whose tuning is plastic.
+        """
         drive = self.evaluate_stage(self._drive, scaled)
         if self._encoders is not None:
             drive = drive @ self._encoders.T

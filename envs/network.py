@@ -9,6 +9,7 @@ from nengo.builder import Builder, Model, Signal
 from nengo_rl.backends.kernel import get_step_period
 from nengo_rl.backends.python_step import SimPythonStep, StepFunction
 from nengo_rl.backends.seeds import derive_seed, resolve_seed
+from nengo_rl.backends.stepped import SteppedNetwork
 from nengo_rl.envs.compiled import EPISODE_SIZE, create_compiled_process
 from nengo_rl.envs.driver import FEEDBACK_SIZE, REWARD, EnvironmentDriver
 from nengo_rl.envs.factory import EnvironmentSource, create_environment
@@ -59,7 +60,7 @@ def build_gymnasium_process(
     return sig_out
 
 
-class GymnasiumNetwork(nengo.Network):
+class GymnasiumNetwork(SteppedNetwork):
     """An environment in a Node. It resets itself after each episode and on `Simulator.reset()`.
 
     Connect to and from it with `synapse=None`. The action of one time step takes effect on the
@@ -98,7 +99,7 @@ class GymnasiumNetwork(nengo.Network):
             raise ValueError(NOT_COMPILABLE)
         self.process = GymnasiumProcess(env, resolve_seed(seed), step_duration)
         super().__init__(label, self.process.seed)
-        observations = self.driver.observations
+        self.step_duration, observations = step_duration, self.driver.observations
         self.dimensions, self.symbol_counts = observations.dimensions, observations.symbol_counts
         self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
         self.spec = ControllerSpec(

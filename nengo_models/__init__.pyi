@@ -12,12 +12,15 @@ from .backends import KernelRuleType as KernelRuleType
 from .backends import SimKernel as SimKernel
 from .backends import Simulator as Simulator
 from .backends.dl import import_nengo_dl as import_nengo_dl
+from .backends.neurons import BernoulliSpiking as BernoulliSpiking
+from .backends.sparse import SparseInputDense as SparseInputDense
 from .encoders import GridCellEncoder as GridCellEncoder
 from .encoders import OneHotEncoder as OneHotEncoder
 from .encoders import RawEncoder as RawEncoder
 from .encoders import SSPEncoder as SSPEncoder
 from .envs.network import GymnasiumNetwork as GymnasiumNetwork
 from .envs.spec import ControllerSpec as ControllerSpec
+from .hippocampus.encoder import PlaceCellEncoder as PlaceCellEncoder
 from .hippocampus.place_cells import PlaceCells as PlaceCells
 from .hippocampus.q_switch import QSwitchEnsemble as QSwitchEnsemble
 from .hippocampus.theta import ThetaPrecession as ThetaPrecession

@@ -49,7 +49,7 @@ class ActorCriticController(Controller):
             "scale_range": 2.7,
         }
     }
-    is_observation_centered = follows_transitions = True
+    follows_transitions = True
 
     def __init__(
         self,
@@ -69,10 +69,10 @@ class ActorCriticController(Controller):
         **settings: Any,
     ) -> None:
         super().__init__(spec, seed)
+        self.is_observation_centered = encoder.is_translation_invariant
         with self:
-            self.encoder = encoder(
-                spec.dimensions,
-                symbol_counts=spec.symbol_counts,
+            self.encoder = encoder.from_spec(
+                spec,
                 neuron_type=create_neuron_type(neuron_type),
                 seed=derive_seed(seed, "encoder"),
                 **select_settings(encoder, settings),
@@ -85,7 +85,7 @@ class ActorCriticController(Controller):
                 seed=derive_seed(seed, "policy"),
                 **select_settings(ActorCritic, settings) | select_settings(rule, settings),
             )
-            nengo.Connection(self.observation, self.encoder.input, synapse=None)
+            self.encoder.connect_ports(self)
             self.actor_critic.connect_ports(self)
 
     @classmethod

@@ -18,6 +18,7 @@ from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.stepped import SteppedNetwork
 from nengo_rl.backends.windows import WindowMean
 from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
@@ -39,7 +40,7 @@ def compute_td_error(x: Array, previous_value: Array, discount: Array) -> Arrays
     return {"output": is_transition * error, "previous_value": value}
 
 
-class ActorCritic(nengo.Network):
+class ActorCritic(SteppedNetwork):
     """Value and policy, read from a population through one plastic connection.
 
     Connect to its inputs and from `action` with `synapse=None`.
@@ -94,7 +95,7 @@ class ActorCritic(nengo.Network):
             raise ValueError(f"{rule.__name__} needs discrete actions, got {action_space}; use the default rule")
         self.rule_type: ActorCriticRule = rule(preference_count, **rule_parameters)
         super().__init__(label, resolve_seed(seed))
-        step_duration = self.rule_type.step_duration
+        self.step_duration = step_duration = self.rule_type.step_duration
         create_sampler = partial(
             KernelProcess, size_out=actions.size + 3 * preference_count, seed=self.seed, step_duration=step_duration
         )

@@ -61,7 +61,7 @@ def compute_readout(agent: Agent, rows: NDArray) -> tuple[NDArray, NDArray]:
     The policy is that of the first action variable: its probabilities, or its Gaussian's mean.
     """
     network = get_actor_critic_network(agent)
-    values, policy = network.actor_critic.compute_outputs(network.encoder.compute_rates(rows), agent.state)
+    values, policy = network.actor_critic.compute_outputs(network.encoder.compute_rates(rows, agent.state), agent.state)
     counts = network.environment.driver.actions.counts
     return values, policy[:, : counts[0]] if counts else policy[:, :1].clip(-1, 1)
 

@@ -14,6 +14,7 @@ from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.neurons import BernoulliSpiking
 from nengo_rl.backends.seeds import resolve_seed
 from nengo_rl.backends.sparse import SparseInputDense
+from nengo_rl.backends.stepped import SteppedNetwork
 from nengo_rl.hippocampus.populations import (
     PFC_PHASE,
     THETA_PERIOD,
@@ -24,8 +25,8 @@ from nengo_rl.hippocampus.populations import (
 from nengo_rl.learning_rules.replay import HEADER_SIZE, ReplayRule, compute_logits
 from nengo_rl.settings import declare_setting
 
-# Equation 3 forces one rate above and one below 0.5, so the outer centers lie off the table.
-CENTER_MARGIN = 5.0
+# Equation 3 forces one rate above and one below 0.5, so the outer centers lie outside the range of outcomes.
+CENTER_MARGIN = 1 / 64  # Fraction of the extent
 # Equal weights would tie the vote; this slope makes the untrained vote select the middle.
 INITIAL_WEIGHT_SLOPE = 0.03
 
@@ -56,12 +57,12 @@ def compute_feedback(x: Array, centers: Array) -> Arrays:
     return {"output": x >= centers}
 
 
-class QSwitchEnsemble(nengo.Network):
+class QSwitchEnsemble(SteppedNetwork):
     """Cells that each predict whether an outcome will lie above their center, and vote on its height.
 
     Args:
         neurons: The presynaptic `Neurons`, whose spikes over one frame are f*.
-        extent: Outcomes lie between 0 and this, in pixels.
+        extent: Outcomes lie between 0 and this, in any unit.
         learning_scale: Output of the Node `learning_scale`; None makes it an input.
         step_duration: Seconds per frame.
         rule_parameters: Keyword arguments of `ReplayRule`.
@@ -99,7 +100,8 @@ class QSwitchEnsemble(nengo.Network):
         check_limit("pfc_count", pfc_count, MAX_MATRIX_SIZE // max(neurons.size_out, pfc_count), low=2)
         rule_type = ReplayRule(pfc_count, step_duration=step_duration, **rule_parameters)  # type: ignore[arg-type]
         super().__init__(label, resolve_seed(seed))
-        self.centers, spacing = np.linspace(-CENTER_MARGIN, extent + CENTER_MARGIN, pfc_count, retstep=True)
+        self.step_duration, margin = step_duration, CENTER_MARGIN * extent
+        self.centers, spacing = np.linspace(-margin, extent + margin, pfc_count, retstep=True)
         self.action_points = np.append(self.centers, self.centers[-1] + spacing) - spacing / 2
         weights = np.tile(1 + INITIAL_WEIGHT_SLOPE * np.linspace(1, -1, pfc_count), (neurons.size_out, 1))
         rate_process = KernelProcess(

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from nengo_rl.backends.kernel import Arrays
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.seeds import resolve_seed
+from nengo_rl.backends.stepped import SteppedNetwork
 from nengo_rl.backends.windows import is_at_phase
-from nengo_rl.hippocampus.place_cells import MOTION_SIZE
 from nengo_rl.hippocampus.populations import (
     DEFAULT_CURRENT_DISTANCE,
     PLACE_PHASES,
@@ -29,9 +29,10 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 def classify_cells(x: Array, centers: Array, radius: Array) -> Arrays:
     """Output CURRENT within `radius`; otherwise FUTURE if (center - position).v > 0, else PAST."""
-    offset_x, offset_y = centers[0] - x[0], centers[1] - x[1]
-    phases = jnp.where(offset_x * x[2] + offset_y * x[3] > 0, FUTURE, PAST)
-    return {"output": jnp.where(offset_x**2 + offset_y**2 <= radius**2, CURRENT, phases)}
+    position, velocity = x.reshape(2, -1, 1)
+    offsets = centers - position
+    phases = jnp.where(sum(offsets * velocity) > 0, FUTURE, PAST)
+    return {"output": jnp.where(sum(offsets**2) <= radius**2, CURRENT, phases)}
 
 
 def select_by_phase(phases: Array, values: Array) -> Array:
@@ -70,16 +71,16 @@ def route_spikes(x: Array, key: Array, heading_count: int) -> Arrays:
     return {"output": jnp.concatenate([jnp.where(copies == index, values, 0) for index in range(heading_count)])}
 
 
-class ThetaPrecession(nengo.Network):
+class ThetaPrecession(SteppedNetwork):
     """Moves each place-cell spike to the past, current or future phase of the theta cycle.
 
     Args:
-        centers: The (x, y) of each place cell, in pixels.
-        current_distance: l_C, the radius within which a cell is current, in pixels.
+        centers: `PlaceCells.centers`. In one dimension, the headings are those along the x axis.
+        current_distance: l_C, the radius within which a cell is current, in the unit of `centers`.
         step_duration: Seconds per theta cycle, which is one frame.
 
     Attributes:
-        stimulus: Input for [x, y, x velocity, y velocity], in pixels and frames.
+        stimulus: Input for [*position, *velocity], as for `PlaceCells`.
         input: Input for the spikes of `PlaceCells`.
         phases: Output: 0 for each past cell, 1 for each current cell, 2 for each future cell.
         weights: Output: the effective weight w_E of each cell.
@@ -109,9 +110,10 @@ class ThetaPrecession(nengo.Network):
         label: str = "Theta precession",
     ) -> None:
         super().__init__(label, resolve_seed(seed))
-        count = len(centers)
+        self.step_duration = step_duration
+        count, dimensions = centers.shape
         classifier = KernelProcess(
-            classify_cells, MOTION_SIZE, count, constants={"centers": centers.T, "radius": float(current_distance)}
+            classify_cells, 2 * dimensions, count, constants={"centers": centers.T, "radius": float(current_distance)}
         )
         weighting = KernelProcess(
             compute_effective_weights,
@@ -130,7 +132,7 @@ class ThetaPrecession(nengo.Network):
             route_spikes, 2 + 2 * count, heading_count * count, options={"heading_count": heading_count}, seed=self.seed
         )
         with self:
-            self.stimulus = nengo.Node(size_in=MOTION_SIZE, label="stimulus")
+            self.stimulus = nengo.Node(size_in=2 * dimensions, label="stimulus")
             self.input = nengo.Node(size_in=count, label="place-cell spikes")
             self.phases = nengo.Node(classifier, label="phases")
             self.weights = nengo.Node(weighting, label="effective weights")
@@ -143,7 +145,7 @@ class ThetaPrecession(nengo.Network):
                 (self.phases, self.weights),
                 (self.input, self.spikes[:count]),
                 (self.phases, self.spikes[count:]),
-                (self.stimulus[2:], router[:2]),
+                (self.stimulus[dimensions:], router[:dimensions]),
                 (self.spikes, router[2 : 2 + count]),
                 (self.weights, router[2 + count :]),
                 (router, self.neurons),

@@ -32,13 +32,13 @@ class Controller(nengo.Network, Model):
             from `info["action_mask"]`; all 0 if the environment gives none.
         action: Output, read at the end of each environment step: the index of each discrete action,
             or continuous actions in [-1, 1]. Connect to it with `synapse=None` for indices.
-        is_observation_centered: Class attribute: subtract the run's first observation in double
+        is_observation_centered: If true, subtract the run's first observation in double
             precision, so that a large offset costs no precision.
         follows_transitions: Class attribute: while `is_transition` is 0, the network clears its
             traces and does not learn. It can then run in a batch, and is faster on NengoDL.
     """
 
-    is_observation_centered: ClassVar[bool] = False
+    is_observation_centered = False
     follows_transitions: ClassVar[bool] = False
 
     def __init__(self, spec: ControllerSpec, seed: int) -> None:

@@ -16,7 +16,7 @@ from nengo_rl.envs.driver import REWARD
 from nengo_rl.envs.network import GymnasiumNetwork
 from nengo_rl.envs.pong.env import create_observation_space
 from nengo_rl.envs.pong.physics import AGENT_X, TABLE_SIZE, select_action
-from nengo_rl.hippocampus.place_cells import MOTION_SIZE, PlaceCells
+from nengo_rl.hippocampus.place_cells import PlaceCells
 from nengo_rl.hippocampus.populations import connect_unfiltered
 from nengo_rl.hippocampus.q_switch import QSwitchEnsemble
 from nengo_rl.hippocampus.theta import ThetaPrecession
@@ -25,6 +25,8 @@ from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.controller import Controller
 from nengo_rl.settings import select_settings
 from nengo_rl.stqn.measures import create_measures
+
+MOTION_SIZE = 4  # The observation starts with the ball's position and velocity.
 
 
 def detect_trials(x: Array) -> Arrays:
