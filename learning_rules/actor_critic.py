@@ -1,9 +1,10 @@
 """Temporal-difference rules for a connection from neural activity to [value, *action preferences].
 
-A rule's input is [TD error, is_transition, learning scale, *choice, *expectation, *regularizer].
-The last three have one element per preference: the sampled action (one-hot if discrete), its
-mean under the policy, and a gradient that is added to the preferences. The TD error uses the
-value that the previous step computed, which predates the last weight update; each rule subtracts
+A rule's input is [TD error, is_transition, learning scale, retention, error floor, *choice,
+*expectation, *regularizer]. The module `rewards` describes retention and the error floor. The last
+three have one element per preference: the sampled action (one-hot if discrete), its mean under the
+policy, and a gradient that is added to the preferences. The TD error uses the value that the
+previous step computed, which predates the last weight update; each rule subtracts
 that update's effect.
 """
 
@@ -22,9 +23,10 @@ from numpy.typing import ArrayLike
 from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, KernelProcess, create_parameter_signals, prepare_rule_signals
 from nengo_rl.learning_rules.activity import gate_rates, normalize_rates
+from nengo_rl.learning_rules.rewards import REWARD_INPUT_SIZE, REWARD_OUTPUT_SIZE, center_reward, keep_reward
 from nengo_rl.settings import declare_setting
 
-HEADER_SIZE = 3
+HEADER_SIZE = 5
 MIN_ERROR_SCALE_WEIGHT = 1 / 50
 MAX_NORMALIZED_ERROR = 3.0
 
@@ -37,7 +39,7 @@ def update_thesis_weights(
     x: Array, activity: Array, weights: Array, traces: Array, value_change: Array, critic_rate: Array, actor_rate: Array
 ) -> Arrays:
     """w += rate delta a / |a|^2 for the critic and the chosen action; a: previous rates in Hz."""
-    error, is_transition, scale, choice, _, _ = split_input(x)
+    error, is_transition, scale, _, _, choice, _, _ = split_input(x)
     error = is_transition * scale * (error - value_change)
     rates = jnp.append(critic_rate, jnp.full(choice.size, actor_rate))
     return {
@@ -67,24 +69,26 @@ def update_trace_weights(
 
     critic:  w += alpha ((delta + dV) z - dV a_previous), dV: the last update's change in value
              z = gamma lambda z + (1 - alpha gamma lambda z.a) a    (van Seijen et al., 2016)
-    actor:   theta += beta (clip(delta / rms(delta)) e + regularizer a^T)
+    actor:   theta += beta (clip(delta / max(rms(delta), error floor)) e + regularizer a^T)
              e = gamma lambda e + (choice - expectation) a^T
     """
-    stale_error, is_transition, scale, choice, expectation, regularizer = split_input(x)
+    stale_error, is_transition, scale, retention, error_floor, choice, expectation, regularizer = split_input(x)
     critic_rate, actor_rate = critic_rate * scale * is_transition, actor_rate * scale * is_transition
     is_learning = scale * is_transition > 0
+    value_change, error_count = retention * value_change, retention * error_count
     error = stale_error - value_change
 
     weight = is_learning * jnp.maximum(1 / (error_count + 1), MIN_ERROR_SCALE_WEIGHT)
     error_scale = jnp.hypot(jnp.sqrt(1 - weight) * error_scale, jnp.sqrt(weight) * error)
-    normalized_error = jnp.clip(error / jnp.maximum(error_scale, 1e-36), -MAX_NORMALIZED_ERROR, MAX_NORMALIZED_ERROR)
+    divisor = jnp.maximum(error_scale, error_floor)
+    normalized_error = jnp.clip(error / jnp.maximum(divisor, 1e-36), -MAX_NORMALIZED_ERROR, MAX_NORMALIZED_ERROR)
 
     critic_change = critic_rate * (stale_error * critic_trace - value_change * previous_activity)
     actor_change = (actor_rate * normalized_error) * actor_traces + jnp.outer(actor_rate * regularizer, activity)
     critic_decay = is_transition * discount * critic_trace_decay
     trace_overlap = critic_trace @ activity
     return {
-        "weights": weights + jnp.vstack([critic_change, actor_change]),
+        "weights": retention * weights + jnp.vstack([critic_change, actor_change]),
         "previous_activity": activity,
         "critic_trace": critic_decay * critic_trace + (1 - critic_rate * critic_decay * trace_overlap) * activity,
         "actor_traces": is_transition * discount * actor_trace_decay * actor_traces
@@ -137,6 +141,10 @@ class ActorCriticRule(LearningRuleType):
         state = {"presence": np.ones(neuron_count)}
         return KernelProcess(gate_rates, neuron_count + 2, neuron_count, state=state, step_duration=self.step_duration)
 
+    def create_reward_process(self) -> KernelProcess:
+        """Return the process that computes the reward's baseline, as the module `rewards` describes it."""
+        return KernelProcess(keep_reward, REWARD_INPUT_SIZE, REWARD_OUTPUT_SIZE, step_duration=self.step_duration)
+
 
 class ThesisActorCritic(ActorCriticRule):
     """The TD(0) rule of the thesis (Bio-Mod), with the values of its Table 3.1 as defaults."""
@@ -161,7 +169,10 @@ class ThesisActorCritic(ActorCriticRule):
 
 
 class TraceActorCritic(ActorCriticRule):
-    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates."""
+    """True online TD(lambda) critic and policy-gradient actor, on centered, normalized rates.
+
+    Until an episode terminates, a running baseline is subtracted from the reward.
+    """
 
     kernel = staticmethod(update_trace_weights)
     probeable = ("activity", "critic_trace", "actor_traces", "mean_rates", "error_scale")
@@ -216,6 +227,20 @@ class TraceActorCritic(ActorCriticRule):
             constants={"centering": self.centering},
             state={"presence": np.ones(neuron_count), "mean_rates": np.zeros(neuron_count), "update_count": 0},
             persistent_state=("mean_rates", "update_count"),
+            step_duration=self.step_duration,
+        )
+
+    def create_reward_process(self) -> KernelProcess:
+        state = dict.fromkeys(
+            ("reward_origin", "reward_mean", "reward_semideviation", "positive_reward", "error_floor"), 0.0
+        )
+        state |= dict.fromkeys(("reward_count", "has_reward_varied", "is_reward_absolute"), 0)
+        return KernelProcess(
+            center_reward,
+            REWARD_INPUT_SIZE,
+            REWARD_OUTPUT_SIZE,
+            state=state,
+            persistent_state=tuple(state),
             step_duration=self.step_duration,
         )
 

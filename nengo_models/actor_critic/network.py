@@ -14,7 +14,7 @@ from nengo.learning_rules import LearningRuleTypeParam
 from numpy.typing import NDArray
 
 from nengo_rl.actor_critic.policies import sample_categorical, sample_gaussian
-from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel import Arrays, get_parameter_names
 from nengo_rl.backends.kernel_types import KernelProcess
 from nengo_rl.backends.limits import MAX_MATRIX_SIZE, check_limit
 from nengo_rl.backends.seeds import resolve_seed
@@ -24,6 +24,7 @@ from nengo_rl.envs.actions import ActionAdapter
 from nengo_rl.envs.driver import FEEDBACK_SIZE, IS_TRANSITION
 from nengo_rl.learning_rules import ActorCriticRule, TraceActorCritic
 from nengo_rl.learning_rules.actor_critic import HEADER_SIZE
+from nengo_rl.learning_rules.rewards import BASELINE, ERROR_FLOOR, RETENTION
 from nengo_rl.settings import declare_setting
 
 
@@ -34,9 +35,13 @@ class NodeConnection(nengo.Connection):
 
 
 def compute_td_error(x: Array, previous_value: Array, discount: Array) -> Arrays:
-    """delta = r + discount V(s') - V(s), with V(s') = 0 after termination; 0 at a first step."""
-    reward, is_terminal, is_transition, value = x
-    error = reward + discount * (1 - is_terminal) * value - previous_value
+    """delta = r - baseline + discount V(s') - V(s), with V(s') = 0 after termination; 0 at a first step.
+
+    V is the critic's output, or 0 on a step that clears the weights.
+    """
+    reward, is_terminal, is_transition, value, baseline, retention = x
+    value, previous_value = retention * value, retention * previous_value
+    error = reward - baseline + discount * (1 - is_terminal) * value - previous_value
     return {"output": is_transition * error, "previous_value": value}
 
 
@@ -65,6 +70,7 @@ class ActorCritic(SteppedNetwork):
         rates: Node with each neuron's mean rate over the environment step, in Hz.
         activity: Node with the rates as the rule normalizes them. The state array `presence` of
             its process is 1 for each neuron; 0 removes a neuron from the readout.
+        reward_baseline: Node whose element 0 is subtracted from the reward; `value` includes its sum.
         connection: The plastic connection from `activity`; row 0 of its weights is the critic.
     """
 
@@ -117,12 +123,14 @@ class ActorCritic(SteppedNetwork):
             )
         error_process = KernelProcess(
             compute_td_error,
-            FEEDBACK_SIZE + 1,
+            FEEDBACK_SIZE + 3,
             1,
             constants={"discount": self.rule_type.discount},
             state={"previous_value": 0.0},
             step_duration=step_duration,
         )
+        # The value of a baseline of 1 on every step. Without discounting, `value` omits it.
+        self._horizon = 1 / (1 - self.rule_type.discount) if self.rule_type.discount < 1 else 0.0
         with self:
             self.feedback = nengo.Node(size_in=FEEDBACK_SIZE, label="feedback")
             self.learning_scale = nengo.Node(learning_scale, label="learning scale")
@@ -132,6 +140,9 @@ class ActorCritic(SteppedNetwork):
             self.td_error = nengo.Node(error_process, label="TD error")
             self.rates = nengo.Node(WindowMean(neurons.size_out, step_duration), label="rates")
             self.activity = nengo.Node(self.rule_type.create_activity_process(neurons.size_out), label="activity")
+            self.reward_baseline = baseline = nengo.Node(
+                self.rule_type.create_reward_process(), label="reward baseline"
+            )
             readout = nengo.Node(size_in=weight_shape[0], label="readout")
             sampler = nengo.Node(self._sampler_process, label="action sampling")
             self.connection = NodeConnection(
@@ -151,12 +162,19 @@ class ActorCritic(SteppedNetwork):
                 (readout[0], self.value),
                 (readout[1:], sampler[:preference_count]),
                 (self.feedback, self.td_error[:FEEDBACK_SIZE]),
-                (self.value, self.td_error[FEEDBACK_SIZE]),
+                (readout[0], self.td_error[FEEDBACK_SIZE]),
+                (self.feedback, baseline[:FEEDBACK_SIZE]),
+                (self.learning_scale, baseline[-2]),
+                (readout[0], baseline[-1]),
+                (baseline[BASELINE], self.td_error[-2]),
+                (baseline[RETENTION], self.td_error[-1]),
                 (sampler[: actions.size], self.action),
                 (sampler[self._policy_slice], self.policy),
                 (self.td_error, rule_input[0]),
                 (self.feedback[IS_TRANSITION], rule_input[1]),
                 (self.learning_scale, rule_input[2]),
+                (baseline[RETENTION], rule_input[3]),
+                (baseline[ERROR_FLOOR], rule_input[4]),
                 (sampler[actions.size :], rule_input[HEADER_SIZE:]),
             ]
             self.action_mask = nengo.Node(size_in=preference_count, label="action mask") if actions.counts else None
@@ -166,6 +184,7 @@ class ActorCritic(SteppedNetwork):
                 pairs += [(self.feedback[IS_TRANSITION], sampler[-2]), (self.learning_scale, sampler[-1])]
             for pre, post in pairs:
                 nengo.Connection(pre, post, synapse=None)
+            nengo.Connection(baseline[BASELINE], self.value, transform=self._horizon, synapse=None)
 
     def connect_ports(self, ports: Any) -> None:
         """Connect `feedback`, `action_mask` and `action` to those of a `Controller` or a `GymnasiumNetwork`."""
@@ -183,7 +202,7 @@ class ActorCritic(SteppedNetwork):
         """Return the signals that a checkpoint stores, by name."""
         rule_signals = model.sig[self.connection.learning_rule]
         state = {name: rule_signals[name] for name in self.rule_type.persistent_state}
-        for process in (self.activity.output, self._sampler_process):
+        for process in (self.activity.output, self.reward_baseline.output, self._sampler_process):
             state |= {name: model.sig[process][name] for name in process.persistent_state}
         return state | {"weights": model.sig[self.connection]["weights"]}
 
@@ -194,10 +213,14 @@ class ActorCritic(SteppedNetwork):
             state: The learned arrays, by the names of `get_state_signals`.
         """
 
-        def evaluate_process(process: KernelProcess, rows: NDArray, **arguments: Any) -> NDArray:
+        supplied = {"key": jax.random.key(0), "is_training": 0, "is_deterministic": 1}
+
+        def evaluate_process(process: KernelProcess, rows: NDArray) -> NDArray:
             inputs = np.pad(rows, [(0, 0), (0, process.default_size_in - rows.shape[1])])
+            arguments = {name: supplied[name] for name in supplied.keys() & get_parameter_names(process.kernel)}
             return process.evaluate(inputs, **{name: state[name] for name in process.persistent_state}, **arguments)
 
         readout = evaluate_process(self.activity.output, rates) @ state["weights"].T
-        samples = evaluate_process(self._sampler_process, readout[:, 1:], key=jax.random.key(0), is_deterministic=1)
-        return readout[:, 0], samples[:, self._policy_slice]
+        baseline = evaluate_process(self.reward_baseline.output, np.zeros((1, 0)))[0, BASELINE]
+        policy = evaluate_process(self._sampler_process, readout[:, 1:])[:, self._policy_slice]
+        return readout[:, 0] + self._horizon * baseline, policy

@@ -78,7 +78,9 @@ def test_thesis_rule_is_normalized_td_zero(trajectory):
 def test_critic_equals_the_online_lambda_return_algorithm(trajectory):
     """The forward view, which redoes each episode's updates, has no traces to carry over."""
     rates, feedback = trajectory
-    weights, _ = record_learning(rates, feedback, critic_rate=0.3, critic_trace_decay=0.8, centering=0)
+    # An initial episode that terminates without reward sets the reward's baseline to 0.
+    inputs = np.vstack([rates[:2], rates]), np.vstack([[0, 0, 0], [0, 1, 1], feedback])
+    weights, _ = record_learning(*inputs, critic_rate=0.3, critic_trace_decay=0.8, centering=0)
     features, expected = rates / np.linalg.norm(rates, axis=1, keepdims=True), np.zeros(5)
     for start in (0, 12):
         initial, values = expected, {}
