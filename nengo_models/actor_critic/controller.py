@@ -90,7 +90,8 @@ class ActorCriticController(Controller):
 
     @classmethod
     def check_config(cls, config: RunConfig) -> None:
-        check_time_step([create_neuron_type(config.neuron_type)], config.dt)
+        if config.dt is not None:
+            check_time_step([create_neuron_type(config.neuron_type)], config.dt)
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:
         return self.encoder.get_state_signals(model) | self.actor_critic.get_state_signals(model)
