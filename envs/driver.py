@@ -112,7 +112,10 @@ class EnvironmentDriver:
         self.record_progress(self.episode_return + task_reward, self.episode_length + 1, is_last)
 
     def set_output(
-        self, observation: Any, info: Mapping[str, Any], feedback: tuple[float, float, float] = (0.0, 0.0, 0.0)
+        self,
+        observation: Any,
+        info: Mapping[str, Any] | None = None,
+        feedback: tuple[float, float, float] = (0.0, 0.0, 0.0),
     ) -> None:
         vector = self.observations.flatten(observation)
         if self.observation_log is not None:

@@ -15,7 +15,8 @@ from helpers import mark_extra
 
 
 def train_briefly(observation_space=None, action_space=None, **settings):
-    agent = nengo_rl.Agent(SamplingEnv(observation_space, action_space, length=50), neuron_count=400, **settings)
+    settings |= {} if settings.get("encoder") == "one-hot" else {"neuron_count": 400}
+    agent = nengo_rl.Agent(SamplingEnv(observation_space, action_space, length=50), **settings)
     agent.train(300)
     return agent
 
@@ -70,7 +71,7 @@ def test_every_action_is_in_its_space(action_space):
 )
 def test_rescaled_actions_respect_any_bounds(low, width, value):
     space = spaces.Box(np.float32([low]), np.float32([low + width]))
-    assert space.contains(ActionAdapter(space).read([value]))
+    assert space.contains(ActionAdapter(space).read_action([value]))
 
 
 def test_nested_observations_train_and_key_order_has_no_effect():
