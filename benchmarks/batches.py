@@ -24,7 +24,7 @@ STRUCTURAL_SETTINGS = ("dt", "step_duration", "update_distance", "current_distan
 
 def get_batch_key(config: RunConfig) -> Hashable | None:
     """Return a key that is equal for runs that can share a batch, or None if `config` runs alone."""
-    has_step_budget = not config.stop_when_solved and config.max_episodes is None
+    has_step_budget = not (config.stop_when_solved or config.max_episodes or config.phases)
     # A batch runs across episode boundaries, without the runner's resets.
     can_run_continuously = config.compile_environment and config.model_type.follows_transitions
     if not (config.device == "gpu" and can_run_continuously and has_step_budget):

@@ -26,6 +26,7 @@ class Experiment(Settings):
     encoders: list[str] = Field(default_factory=list)
     seeds: list[int] = Field(min_length=1)
     evaluation_episodes: int = Field(0, ge=0)
+    phases: list[dict[str, Any]] = Field(default_factory=list)
     settings: dict[str, Any] = Field(default_factory=dict)
     overrides: dict[str, dict[str, Any]] = Field({"": {}}, min_length=1)
 
@@ -63,11 +64,13 @@ def list_variants(experiment: Experiment) -> list[tuple[str, dict[str, Any]]]:
     """Return the label and the settings of each combination of a model, an override and an encoder."""
     for key in {*experiment.settings, *itertools.chain(*experiment.overrides.values())} & PRODUCT_KEYS.keys():
         raise ValueError(f"Invalid experiment: {key!r} cannot be a setting or an override; use {PRODUCT_KEYS[key]!r}")
-    variants = []
+    if experiment.phases and "phases" in experiment.settings:
+        raise ValueError("Invalid experiment: phases are given both as [[phases]] and in [settings]; remove one")
+    settings, variants = experiment.settings | ({"phases": experiment.phases} if experiment.phases else {}), []
     for model, (name, override) in itertools.product(experiment.models, experiment.overrides.items()):
         has_encoder = "encoder" in get_config_type({"model": model}).model_fields
         for encoder in select_encoders(experiment, name) if has_encoder else [""]:
-            values = experiment.settings | ({"encoder": encoder} if encoder else {}) | override | {"model": model}
+            values = settings | ({"encoder": encoder} if encoder else {}) | override | {"model": model}
             variants.append((" ".join(filter(None, (model, encoder, name))), values))
     return variants
 

@@ -69,7 +69,9 @@ def read_sweep(values: Mapping[str, Any]) -> Sweep:
         raise ValueError("Invalid sweep: settings.env_id is required")
     if "seed" in sweep.settings:
         raise ValueError("Invalid sweep: 'seed' cannot be a setting; use 'seeds'")
-    for key in ("seed", "max_steps", "max_episodes"):
+    if sweep.settings.get("phases"):
+        raise ValueError("Invalid sweep: 'phases' cannot be a setting, because trials are pruned within one budget")
+    for key in ("seed", "phases", "max_steps", "max_episodes"):
         if key in sweep.parameters:
             raise ValueError(f"Invalid sweep: {key!r} cannot be a parameter, because trials would not be comparable")
     return sweep

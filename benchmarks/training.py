@@ -40,7 +40,12 @@ RESUMABLE_SETTINGS = frozenset(
 
 def check_config(config: RunConfig) -> None:
     """Raise the error that constructing the agent would; for a controller, without building its simulator."""
-    if config.observation != "state" or not issubclass(config.model_type, Controller):
+    if (
+        config.observation != "state"
+        or config.phases
+        or config.logged_info
+        or not issubclass(config.model_type, Controller)
+    ):
         Agent(config=config).close()
         return
     with create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs) as env:
@@ -66,7 +71,7 @@ def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
             f"it was trained with {format_settings(stored, names)}"
         )
     for name, count in (("max_steps", checkpoint.latest.step_count), ("max_episodes", len(checkpoint.history["step"]))):
-        if (limit := getattr(config, name)) is not None and limit < count:
+        if not config.phases and (limit := getattr(config, name)) is not None and limit < count:
             raise ValueError(
                 f"Cannot resume {directory.path} with {name}={limit}: that is the run's total, which is already {count}"
             )
@@ -99,6 +104,8 @@ def update_summary(agent: Agent, directory: RunDirectory, status: str, **entries
     previous = directory.read_summary()
     kept_keys = ("label", "evaluation") if previous.get("steps") == agent.step_count else ("label",)
     summary = create_summary(agent, status) | {key: previous[key] for key in kept_keys if key in previous} | entries
+    if agent.config.phases:
+        summary["phases"] = [phase.name for phase in agent.config.phases]
     directory.write_summary(summary)
     return summary
 

@@ -65,11 +65,12 @@ class Encoder(nengo.Network):
         input: Node that receives the observation.
         ensemble: The population; `neurons` is its `Neurons` object.
         output: Node with the activity of the neurons, in Hz.
-        is_translation_invariant: Class attribute: a controller may subtract a constant from the observations.
+        uses_bounds: Class attribute: the neurons cover the bounds of the observation space, so a controller
+            must not center the observations.
     """
 
     default_label = "Encoder"
-    is_translation_invariant: ClassVar[bool] = True
+    uses_bounds: ClassVar[bool] = False
 
     def __init__(
         self,

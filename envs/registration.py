@@ -16,6 +16,7 @@ from nengo_rl.envs.layers import get_layers
 IGNORED_ATTRIBUTES = frozenset(
     {"env", "spec", "render_mode", "_cached_spec", "_saved_kwargs", "_np_random", "_np_random_seed"}
 )
+STORED_ATTRIBUTES = frozenset({"_update_running_mean"})  # A checkpoint restores them.
 
 
 @cache
@@ -50,7 +51,7 @@ def read_parameters(env: gym.Env, *, is_scalar_only: bool = False) -> list[Any]:
     layers = [layer for layer in get_layers(env) if type(layer) is not gym.wrappers.PassiveEnvChecker]
     parameters = []
     for layer in layers:
-        names = vars(layer).keys() - IGNORED_ATTRIBUTES - find_variable_attributes(layer.__class__)
+        names = vars(layer).keys() - IGNORED_ATTRIBUTES - STORED_ATTRIBUTES - find_variable_attributes(layer.__class__)
         values = {name: describe_value(vars(layer)[name], is_scalar_only) for name in names}
         parameters.append((type(layer), {name: value for name, value in values.items() if value is not None}))
     return parameters

@@ -13,6 +13,7 @@ from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.benchmarks.baselines.peer_settings import DEFAULT_SETTINGS, TUNED_SETTINGS, PeerSettings, create_peer
 from nengo_rl.benchmarks.baselines.python_runner import PythonRunner, get_pong_metrics
 from nengo_rl.envs.layers import step_with_task_reward
+from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.environment import AgentEnvironment
 from nengo_rl.runtime.network import Mode
 from nengo_rl.runtime.runner import EpisodeResult
@@ -43,6 +44,11 @@ class Peer(PythonRunner):
 
     algorithm: ClassVar[str]
     policy_name = "MlpPolicy"
+
+    @classmethod
+    def check_config(cls, config: RunConfig) -> None:
+        for name in (name for name in ("phases", "logged_info") if getattr(config, name)):
+            raise ValueError(f"model={config.model!r} steps its own environments, so it does not support {name}")
 
     def __init__(self, environment: AgentEnvironment, mode: Mode) -> None:
         require_extra("sb3_contrib", "peers", option="--group")

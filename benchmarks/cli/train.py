@@ -56,7 +56,7 @@ def train_agent(
     from nengo_rl.benchmarks.training import run_training
 
     with create_progress_bar(auto_refresh=False) as progress:
-        task = progress.add_task("Compiling", total=run_config.max_steps)
+        task = progress.add_task("Compiling", total=None if run_config.phases else run_config.max_steps)
 
         def show_progress(agent: Any) -> None:
             description = (

@@ -69,7 +69,7 @@ class ActorCriticController(Controller):
         **settings: Any,
     ) -> None:
         super().__init__(spec, seed)
-        self.is_observation_centered = encoder.is_translation_invariant
+        self.is_observation_centered = not encoder.uses_bounds
         with self:
             self.encoder = encoder.from_spec(
                 spec,

@@ -83,7 +83,7 @@ class PlaceCellEncoder(Encoder):
 
     default_label = "Place encoder"
     ignored_settings = ("neuron_type",)
-    is_translation_invariant = False
+    uses_bounds = True
 
     def __init__(
         self,

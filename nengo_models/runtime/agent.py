@@ -22,7 +22,10 @@ from nengo_rl.runtime.environment import AgentEnvironment, get_observation_label
 from nengo_rl.runtime.history import Episode, History
 from nengo_rl.runtime.inference import Inference
 from nengo_rl.runtime.lesion import Lesion, create_lesion
+from nengo_rl.runtime.logged_info import check_logged_info
+from nengo_rl.runtime.network import Mode
 from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, NetworkRunner, create_runner
+from nengo_rl.runtime.protocol import Protocol, Span
 from nengo_rl.runtime.recording.data import Recording
 from nengo_rl.runtime.recording.recorder import Recorder, check_count
 from nengo_rl.runtime.training import PROGRESS_INTERVAL, Trainer
@@ -61,31 +64,46 @@ class Agent:
             raise ValueError("The configuration has no env_id; pass the environment as env")
         self._environment = AgentEnvironment(source, config, regressor_arrays)
         self.config, self.preprocessor = self._environment.config, self._environment.preprocessor
+        check_logged_info(self.config)
         self.activity: str | None = None
         self._lesions: list[Lesion] = []
         self._training_recorder: Recorder | None = None
         start_time = time.process_time()
         self._create_runners()
+        self._protocol = Protocol(self._environment, getattr(self.network, "controller", None))
         self.timing["cpu_seconds"] = time.process_time() - start_time
 
-    def _create_runners(self) -> None:
+    def _create_runners(self, trainer: Trainer | None = None) -> None:
+        """Create the runners of the current environment. They continue the training of `trainer`, if it is given."""
         self._runner = create_runner(self._environment, "train", is_compiled=self.config.compile_environment)
-        self._trainer, self._inference = Trainer(self._runner, self.config), Inference(self._environment)
-        self._training_instruments = NO_INSTRUMENTS
+        self._trainer: Trainer = trainer or Trainer(self._runner, self.config)
+        self._inference = Inference(self._environment)
+        self._training_instruments, self._training_mode = NO_INSTRUMENTS, "train"
+        if trainer:
+            self._runner.restore_snapshot(trainer.latest, len(trainer.history))
+            trainer.replace_runner(self._runner, is_equivalent=True)
+
+    def _enter_span(self, span: Span) -> None:
+        self._trainer.enter_span(span)
+        if self._environment.select_variant(span.env_kwargs):
+            self._close_runners()
+            self._create_runners(self._trainer)
 
     def _get_instruments(self, recorder: Recorder | None = None) -> Instruments:
         return Instruments(tuple(self._lesions), recorder)
 
     def _select_training_runner(self) -> None:
-        """Give the trainer a runner that has the current instruments."""
-        instruments, previous_runner = self._get_instruments(self._training_recorder), self._trainer.runner
-        if instruments == self._training_instruments:
+        """Give the trainer a runner that has the current instruments, and the lesions and the mode of its phase."""
+        span, previous_runner = self._trainer.span, self._trainer.runner
+        instruments = Instruments((*self._lesions, *span.lesions), self._training_recorder)
+        mode: Mode = "train" if span.is_learning else "sample"
+        if (instruments, mode) == (self._training_instruments, self._training_mode):
             return
         runner, is_compiled = self._runner, self.config.compile_environment
-        if instruments != NO_INSTRUMENTS:
-            runner = create_runner(self._environment, "train", is_compiled=is_compiled, instruments=instruments)
+        if (instruments, mode) != (NO_INSTRUMENTS, "train"):
+            runner = create_runner(self._environment, mode, is_compiled=is_compiled, instruments=instruments)
         self._trainer.replace_runner(runner, instruments.lesions == self._training_instruments.lesions)
-        self._training_instruments = instruments
+        self._training_instruments, self._training_mode = instruments, mode
         if previous_runner is not self._runner:
             previous_runner.close()
 
@@ -159,13 +177,16 @@ class Agent:
         """Train for `max_steps` more environment steps, and return the whole history.
 
         Args:
-            max_steps: By default, the steps that remain of the configuration's `max_steps`.
+            max_steps: By default, the steps that remain of the configuration's `max_steps` or `phases`.
             callback: Called with each completed episode. A true result stops training.
             on_progress: Called about five times per second. A true result stops training.
         """
         if max_steps is not None and not (max_steps >= 0 and float(max_steps).is_integer()):
             raise ValueError(f"max_steps must be a non-negative integer, got {max_steps!r}")
-        last_step = self.config.max_steps if max_steps is None else self.step_count + int(max_steps)
+        if max_steps and self._protocol.is_complete(self._trainer):
+            raise ValueError("The last of the phases has ended; to train on, save the agent and load it with phases=[]")
+        total_steps = UNLIMITED_STEPS if self.config.phases else self.config.max_steps
+        last_step = total_steps if max_steps is None else self.step_count + int(max_steps)
         with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
 
             def has_signal() -> bool:
@@ -173,9 +194,13 @@ class Agent:
 
             if self.step_count < last_step and self.preprocessor.needs_training:
                 self._train_preprocessor(has_signal, on_progress)
-            if not self.preprocessor.needs_training:
-                self._select_training_runner()
-                self._trainer.train_until(last_step, callback, on_progress, has_signal)
+            for span in () if self.preprocessor.needs_training else self._protocol.iterate_spans(self._trainer):
+                if not self._trainer.has_completed(span):
+                    self._enter_span(span)
+                    self._select_training_runner()
+                    is_stopped = self._trainer.train_until(last_step, callback, on_progress, has_signal)
+                    if is_stopped or self.step_count >= last_step:
+                        break
         return self.history
 
     def _train_preprocessor(self, should_stop: Callable[[], Any], on_progress: Callable[[], Any] | None) -> None:
@@ -379,6 +404,10 @@ class Agent:
         agent = cls(env, config=config, regressor_arrays=checkpoint.regressor)
         check_compatibility(checkpoint, path, agent.config, agent._runner)
         agent._trainer.load_checkpoint(checkpoint)
+        span = agent._protocol.find_latest_span(agent._trainer)
+        if replaced := sorted(span.env_kwargs.keys() & settings.get("env_kwargs", {}).keys()):
+            raise ValueError(f"The latest phase of {path} replaces the env_kwargs {replaced}; also pass phases=[]")
+        agent._enter_span(span)
         return agent
 
     def close(self) -> None:

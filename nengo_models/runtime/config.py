@@ -1,18 +1,21 @@
 """The configuration of a run. Its class is generated from the constructors of the model and its components."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_serializer, model_validator
 
+from nengo_rl.runtime.episode_log import FIXED_COLUMNS, PHASE_COLUMN
 from nengo_rl.runtime.model import Model, Preprocessor
 from nengo_rl.runtime.values import decode_value, encode_value
 from nengo_rl.settings import Component, Declaration, Parameter, declare_setting, find_settings, get_parameters
 
 DEFAULT_MODEL = "actor-critic"
+MAX_PHASE_COUNT = 1000
+BUDGET_SETTINGS = ("max_steps", "max_episodes", "stop_when_solved")  # Phases replace them.
 MODELS = Component("nengo_rl.models", Model)
 PREPROCESSORS = Component("nengo_rl.observations", Preprocessor)
 
@@ -26,6 +29,40 @@ class Settings(BaseModel):
 class WrapperConfig(Settings):
     entry_point: str
     kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class TableSettings(Settings):
+    """A table within a configuration. TOML has no None, so those values are not written."""
+
+    @model_serializer(mode="wrap")
+    def omit_unset_values(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if value is not None}
+
+
+class LesionConfig(TableSettings):
+    """The arguments of `Agent.lesion`."""
+
+    target: str
+    fraction: float | None = None
+    indices: list[int] | None = None
+    seed: int | None = Field(None, ge=0, lt=2**63)
+
+
+class Phase(TableSettings):
+    """A part of a protocol. Its `env_kwargs` are added to those of the run."""
+
+    name: str = Field(min_length=1)
+    episodes: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1)
+    is_learning: bool = True
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    lesion: LesionConfig | None = None
+
+    @model_validator(mode="after")
+    def check_length(self) -> Self:
+        if (self.episodes is None) == (self.steps is None):
+            raise ValueError("a phase needs either episodes or steps, and not both")
+        return self
 
 
 class RunConfig(Settings):
@@ -52,6 +89,13 @@ class RunConfig(Settings):
     stop_when_solved: Annotated[
         bool, declare_setting("Stop when the mean return of 20 episodes reaches the threshold.")
     ] = False
+    phases: Annotated[
+        list[Phase],
+        declare_setting("A protocol: tables with a name, episodes or steps, env_kwargs, lesion and is_learning."),
+    ] = Field(default_factory=list, max_length=MAX_PHASE_COUNT)
+    logged_info: Annotated[
+        list[str], declare_setting("Numeric info fields whose last value in each episode is logged.")
+    ] = Field(default_factory=list)
     reward_threshold: Annotated[
         float | None, declare_setting("Return that counts as solved; the environment's by default.")
     ] = None
@@ -131,6 +175,10 @@ class RunConfig(Settings):
             raise ValueError("compile_environment needs backend='jax' and one time step per environment step")
         if self.device == "gpu" and self.backend != "jax":
             raise ValueError(f"device='gpu' applies to backend='jax' only, got backend={self.backend!r}")
+        if self.logged_info and self.compile_environment:
+            raise ValueError("logged_info needs compile_environment=False: a compiled environment has no info")
+        if reserved := {*self.logged_info} & {*FIXED_COLUMNS, PHASE_COLUMN}:
+            raise ValueError(f"logged_info cannot have {min(reserved)!r}, which is a column of episodes.csv already")
         for name, selection in self.find_ignored_settings(dict(self)).items():
             if (value := getattr(self, name)) != self.get_default(name):
                 raise ValueError(f"{name}={value!r} has no effect with {selection}; remove it")
@@ -160,8 +208,9 @@ class RunConfig(Settings):
 
     @classmethod
     def find_ignored_settings(cls, values: Mapping[str, Any]) -> dict[str, str]:
-        """Return the settings without effect for the components in `values`, each with the selection at fault."""
-        return cls._find_ignored_settings(tuple(cls.resolve_components(values).items()))
+        """Return the settings without effect for the components and phases in `values`, with the selection at fault."""
+        ignored = cls._find_ignored_settings(tuple(cls.resolve_components(values).items()))
+        return ignored | dict.fromkeys(BUDGET_SETTINGS if values.get("phases") else (), "phases")
 
     @classmethod
     @cache

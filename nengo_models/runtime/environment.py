@@ -59,7 +59,8 @@ class AgentEnvironment:
     def __init__(self, source: EnvironmentSource, config: RunConfig, arrays: Mapping[str, NDArray] | None) -> None:
         self.config = config.model_copy(update=identify_source(source, config))
         self._source, self._preprocessor_type = source, config.get_component("observation")
-        self._base_env = self._create_base_environment()
+        self._phase_kwargs: Mapping[str, Any] = config.phases[0].env_kwargs if config.phases else {}
+        self._base_env = self._create_base_environment(self._phase_kwargs)
         self.preprocessor: Preprocessor = self._preprocessor_type(
             config, self._base_env, arrays, **config.get_model_settings(self._preprocessor_type)
         )
@@ -67,16 +68,33 @@ class AgentEnvironment:
         self.is_interrupted = False
         self._parameters = read_parameters(self._base_env, is_scalar_only=True)
 
-    def _create_base_environment(self, **env_kwargs: Any) -> gym.Env:
+    def _create_base_environment(self, env_kwargs: Mapping[str, Any]) -> gym.Env:
+        if env_kwargs and not isinstance(self._source, str):
+            raise ValueError(f"The keyword arguments {env_kwargs} need an environment id, not an instance or a factory")
         return create_environment(
             self._source,
-            self.config.env_kwargs | env_kwargs,
+            {**self.config.env_kwargs, **env_kwargs},
             self.config.wrapper_pairs,
             needs_images=self._preprocessor_type.needs_images,
         )
 
     def apply_preprocessor(self) -> None:
         self.env = self.preprocessor.wrap_environment(self._base_env)
+
+    def create_variant(self, phase_kwargs: Mapping[str, Any]) -> gym.Env:
+        """Return a new environment with the keyword arguments of a phase."""
+        return self.preprocessor.wrap_environment(self._create_base_environment(phase_kwargs))
+
+    def select_variant(self, phase_kwargs: Mapping[str, Any]) -> bool:
+        """Replace `env`, unless it has the keyword arguments of this phase already; return whether it did."""
+        if encode_value(dict(phase_kwargs)) == encode_value(dict(self._phase_kwargs)):
+            return False
+        base_env = self._create_base_environment(phase_kwargs)
+        self.env.close()
+        self._base_env, self._phase_kwargs = base_env, phase_kwargs
+        self._parameters = read_parameters(base_env, is_scalar_only=True)
+        self.apply_preprocessor()
+        return True
 
     def get_stored_config(self) -> RunConfig:
         """Return `config`, without its id if the user has since assigned a parameter of the environment."""
@@ -89,9 +107,7 @@ class AgentEnvironment:
 
     def create_copy(self, **env_kwargs: Any) -> gym.Env:
         """Return a new environment in the state of `env`, or `env` itself if the source gives no other."""
-        if env_kwargs and not isinstance(self._source, str):
-            raise ValueError(f"The keyword arguments {env_kwargs} need an environment id, not an instance or a factory")
-        env = self._create_base_environment(**env_kwargs)
+        env = self._create_base_environment({**self._phase_kwargs, **env_kwargs})
         if env.unwrapped is self.env.unwrapped:
             return self.env
         if env_kwargs.keys() <= {"render_mode"}:

@@ -9,6 +9,7 @@ from pathlib import Path
 from nengo_rl.runtime.history import Episode
 
 FIXED_COLUMNS = ("episode", "step", "return", "length", "seconds")
+PHASE_COLUMN = "phase"  # The metric with the index of an episode's phase.
 
 
 def escape_formula(text: str) -> str:

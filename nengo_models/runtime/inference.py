@@ -14,6 +14,7 @@ from nengo_rl.envs.driver import convert_reward
 from nengo_rl.runtime.checkpoint import Snapshot
 from nengo_rl.runtime.environment import AgentEnvironment
 from nengo_rl.runtime.history import History
+from nengo_rl.runtime.logged_info import add_logged_info
 from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, create_runner
 from nengo_rl.runtime.runner import Runner
 
@@ -67,7 +68,8 @@ class Inference:
                 with defer_signals(signal.SIGINT) as received:
                     runner.run_steps(MAX_EVALUATION_STEPS, lambda received=received: received)  # type: ignore[misc]
                 totals = driver.step_count, driver.episode_return, driver.episode_length
-                history.append(*totals, time.process_time() - start_time, runner.compute_metrics())
+                metrics = add_logged_info(runner.compute_metrics(), self._environment.config.logged_info, driver.info)
+                history.append(*totals, time.process_time() - start_time, metrics)
             return history
 
     def predict_action(

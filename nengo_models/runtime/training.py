@@ -7,9 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from nengo_rl.envs.layers import freeze_statistics
 from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot
 from nengo_rl.runtime.config import RunConfig
+from nengo_rl.runtime.episode_log import PHASE_COLUMN
 from nengo_rl.runtime.history import Episode, History
+from nengo_rl.runtime.logged_info import add_logged_info
+from nengo_rl.runtime.protocol import Span
 from nengo_rl.runtime.runner import EpisodeResult, Runner
 
 PROGRESS_INTERVAL = 0.2  # Seconds
@@ -37,6 +41,7 @@ class Trainer:
         latest: The state after the last chunk.
         boundary: The state at the end of the last episode.
         needs_restore: The runner must return to `boundary` before its next step.
+        span: The phase that the runner is set up for.
     """
 
     def __init__(self, runner: Runner, config: RunConfig) -> None:
@@ -45,7 +50,7 @@ class Trainer:
         self.history = History()
         self.solved_at_step: int | None = None
         self.latest = self.boundary = runner.create_snapshot()
-        self.needs_restore = False
+        self.needs_restore, self.span = False, Span()
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
 
     def load_checkpoint(self, checkpoint: Checkpoint) -> None:
@@ -65,21 +70,31 @@ class Trainer:
             self.boundary = self.latest
         self.runner, self.needs_restore = runner, True
 
+    def enter_span(self, span: Span) -> None:
+        """Continue in `span`. A partial episode of an earlier one is not logged, but its learning is kept."""
+        if self.boundary.step_count < span.first_step:
+            self.boundary, self.needs_restore = self.latest, True
+        self.span = span
+
+    def has_completed(self, span: Span) -> bool:
+        return self.latest.step_count >= span.last_step or len(self.history) >= span.last_episode
+
     def train_until(
         self,
         last_step: int,
         callback: Callable[[Episode], Any] | None,
         on_progress: Callable[[], Any] | None,
         should_stop: Callable[[], Any],
-    ) -> None:
-        """Train up to step `last_step`, or until the episode budget, the threshold or a callback stops it."""
+    ) -> bool:
+        """Train up to step `last_step` or the end of `span`; return whether the threshold or a callback stopped it."""
+        last_step = int(min(last_step, self.span.last_step))
         self._cpu_origin = time.process_time() - self.timing["cpu_seconds"]
         self.runner.compile()
         chunk_steps, progress_time, is_stopped = 16, 0.0, False
         # Each chunk copies and checks the state, so a large state needs longer chunks.
         state_bytes = sum(array.nbytes for array in self.latest.state.values())
         chunk_seconds = PROGRESS_INTERVAL * max(1, state_bytes / CHUNK_STATE_BYTES)
-        while self.latest.step_count < last_step and len(self.history) < (self.config.max_episodes or np.inf):
+        while self.latest.step_count < last_step and not self.has_completed(self.span):
             start_time = time.perf_counter()
             if on_progress and start_time - progress_time > PROGRESS_INTERVAL:
                 progress_time, is_stopped = start_time, is_stopped or on_progress()
@@ -93,6 +108,7 @@ class Trainer:
             self.timing["loop_steps"] += step_count
             if step_count >= chunk_steps:
                 chunk_steps = max(1, min(4 * chunk_steps, int(chunk_steps * chunk_seconds / seconds)))
+        return bool(is_stopped or should_stop())
 
     def _run_chunk(
         self, last_step: int, max_steps: int, should_stop: Callable[[], Any]
@@ -101,6 +117,8 @@ class Trainer:
         runner, driver = self.runner, self.runner.driver
         if self.needs_restore:
             runner.restore_snapshot(self.boundary, len(self.history))
+        if driver.needs_reset and not self.span.is_learning:
+            freeze_statistics(driver.env)
         self.needs_restore, first_step = True, runner.step_count
         try:
             episodes = runner.run_steps(min(max_steps, last_step - first_step), should_stop)
@@ -108,10 +126,18 @@ class Trainer:
             self.timing["cpu_seconds"] = time.process_time() - self._cpu_origin
             snapshot = runner.create_snapshot()
             self._check_finite(snapshot)
+        if not self.span.is_learning:  # A frozen model has only some of the arrays, and later phases are not frozen.
+            switches = {key: x for key, x in self.boundary.environment.items() if key.endswith(".update_running_mean")}
+            snapshot = snapshot._replace(state=self.boundary.state, environment={**snapshot.environment, **switches})
+        episodes = [episode._replace(metrics=self._collect_metrics(episode)) for episode in episodes]
         self.latest, self.needs_restore = snapshot, False
         if driver.needs_reset or driver.episode_length > MAX_REPEATED_STEPS:
             self.boundary = snapshot
         return snapshot.step_count - first_step, episodes
+
+    def _collect_metrics(self, episode: EpisodeResult) -> dict[str, float]:
+        phase = {} if self.span.phase_index is None else {PHASE_COLUMN: self.span.phase_index}
+        return add_logged_info({**episode.metrics, **phase}, self.config.logged_info, self.runner.driver.info)
 
     def _check_finite(self, snapshot: Snapshot) -> None:
         for name, value in snapshot.state.items():
