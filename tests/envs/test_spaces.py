@@ -16,7 +16,7 @@ from helpers import mark_extra
 
 def train_briefly(observation_space=None, action_space=None, **settings):
     settings |= {} if settings.get("encoder") == "one-hot" else {"neuron_count": 400}
-    agent = nengo_rl.Agent(SamplingEnv(observation_space, action_space, length=50), **settings)
+    agent = nengo_rl.Agent(SamplingEnv(observation_space, action_space, length=50, end=(True, False)), **settings)
     agent.train(300)
     return agent
 
@@ -27,7 +27,7 @@ def count_distinct_codes(agent, observations):
     rows = []
     for observation in observations:
         driver.set_output(observation)
-        rows.append(np.array(driver.output[:-3], float))
+        rows.append(np.array(driver.output[: driver.observations.size], float))
         if encoder.dimensions:
             rows[-1][: encoder.dimensions] -= agent.state["observation_mean"]
             rows[-1][: encoder.dimensions] /= agent.state["observation_scale"]
