@@ -17,6 +17,7 @@ from nengo_rl.envs.observations import MAX_MAGNITUDE, EnvironmentOutputError, Ob
 # Indices of the feedback vector. is_transition is 0 on the first observation of an episode.
 REWARD, IS_TERMINAL, IS_TRANSITION = range(3)
 FEEDBACK_SIZE = 3
+MAX_ORIGIN_RATIO = 1e4  # Of a variable's first value to its second, above which the first is an outlier.
 
 
 def convert_reward(reward: Any) -> float:
@@ -77,7 +78,7 @@ class EnvironmentDriver:
         self.returns, self.lengths = array("d"), array("q")
         self.episode_return, self.episode_length = 0.0, 0
         self.info: dict[str, Any] = {}
-        self.needs_reset, self.is_paused = True, False
+        self.needs_reset, self.is_paused, self._is_origin_new = True, False, False
         self.step_limit = math.inf
 
     def apply_action(self, action: list[float]) -> list[float]:
@@ -121,7 +122,10 @@ class EnvironmentDriver:
         if self.observation_log is not None:
             self.observation_log.append(vector.copy())
         if self.origin is None:
-            self.origin = [float(x) for x in vector[: self.observations.dimensions]]
+            self.origin, self._is_origin_new = [float(x) for x in vector[: self.observations.dimensions]], True
+        elif self._is_origin_new:  # An outlier as the origin would cost every later value its precision.
+            pairs, self._is_origin_new = zip(self.origin, vector, strict=False), False
+            self.origin = [first if abs(first) <= MAX_ORIGIN_RATIO * abs(x) else float(x) for first, x in pairs]
         vector[: len(self.origin)] = map(operator.sub, vector, self.origin, strict=False)
         vector += feedback
         mask = info.get("action_mask") if info and self._empty_mask else None

@@ -226,3 +226,9 @@ def test_concurrent_predictions_equal_serial_ones():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(predict_action, observations)) == list(map(predict_action, observations))
+
+
+def test_outlier_in_the_first_observation_costs_no_precision():
+    offsets = iter([1e12])
+    agent = Agent(wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x + next(offsets, 0.0), None))
+    assert agent.train(4000).returns[-5:].mean() > 150
