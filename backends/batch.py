@@ -1,27 +1,77 @@
 """Simulation of many structurally identical networks with one compiled program."""
 
+import signal
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any, Self
 
-import jax
 import nengo
 import numpy as np
 from nengo.builder import Model
 from nengo.cache import NoDecoderCache
+from nengo.exceptions import SimulationError
 from nengo.simulator import SimulationData
 from numpy.typing import NDArray
 
-from nengo_rl.backends.compiler.compilation import compile_loop
-from nengo_rl.backends.compiler.loop import LoopInput
+from nengo_rl.backends.compiler.chunks import ChunkRunner
+from nengo_rl.backends.compiler.host import Host
+from nengo_rl.backends.compiler.lowering import LoweredModel
+from nengo_rl.backends.compiler.plan import Plan
 from nengo_rl.backends.devices import check_not_forked
+from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.simulator import Simulator
 
 
 def stack_members(members: Iterable[Sequence[Any]]) -> list[NDArray]:
     """Turn one list of arrays per member into one list of arrays with a leading batch axis."""
     return [np.stack(arrays) for arrays in zip(*members, strict=True)]
+
+
+def select_member(download_bank: Callable[[int], NDArray], host: Host, index: int, bank_index: int) -> NDArray:
+    if host.is_calling:
+        raise SimulationError("The state of a vectorized batch is not accessible from a Node; use is_vectorized=False")
+    return download_bank(bank_index)[index, ...]
+
+
+class MemberSimulator(Simulator):
+    """The simulator of network `index`, which reuses the plan `template` of network 0."""
+
+    def __init__(self, network: nengo.Network, dt: float, index: int, template: Plan | None, **options: Any) -> None:
+        self._index, self._template = index, template
+        super().__init__(network, model=Model(dt=dt, decoder_cache=NoDecoderCache()), progress_bar=False, **options)
+
+    def create_plan(self, lowered: LoweredModel) -> Plan:
+        template = getattr(self, "_template", None)  # An unpickled member has none.
+        if template is None:
+            return super().create_plan(lowered)
+        if lowered.describe_structure() == template.structure:
+            return template.transfer(lowered)
+        plan = super().create_plan(lowered)  # Different operators can still give the same program.
+        if plan.program != template.program:
+            raise ValueError(
+                f"Network {self._index} differs from network 0 in structure or size; a batch can vary only values"
+            )
+        return plan
+
+
+class BatchGroup:
+    """The host group `index` of every member. One that has stopped outputs zeros."""
+
+    def __init__(self, batch: BatchSimulator, index: int, size: int) -> None:
+        self._groups = [simulator.execution.groups[index] for simulator in batch.simulators]
+        self._errors, self.failures = batch.errors, batch.failures
+        self.result = np.zeros((len(self._groups), size))
+
+    def run(self, argument: NDArray, step: int) -> None:
+        for index, group in enumerate(self._groups):
+            if index not in self._errors and index not in self.failures:
+                try:
+                    group.run(argument[index], step)
+                    self.result[index] = group.result
+                except Exception as error:
+                    self.failures[index], self.result[index] = (error, step), 0
 
 
 class BatchSimulator:
@@ -31,6 +81,7 @@ class BatchSimulator:
 
     Args:
         device: "cpu" or "gpu".
+        dtype: The precision, as for `Simulator`.
         is_vectorized: Step all members at once, which is the default on a GPU. A CPU is faster
             when the members take turns, because each then stays in its cache.
 
@@ -45,25 +96,20 @@ class BatchSimulator:
         dt: float = 0.001,
         *,
         device: str = "cpu",
-        dtype: str = "float32",
+        dtype: str | None = None,
         is_vectorized: bool | None = None,
     ) -> None:
         self.is_vectorized = device == "gpu" if is_vectorized is None else is_vectorized
         self.simulators: list[Simulator] = []
         self.errors: dict[int, BaseException] = {}
+        self.failures: dict[int, tuple[Exception, int]] = {}  # In the running chunk, with their time steps.
         self.dt, self.n_steps = dt, 0
-        self._constants: Any = None
-        self._loop: Any = None
+        self._runner: ChunkRunner | None = None
         with ExitStack() as stack:
             for index, network in enumerate(networks):
-                model = Model(dt=dt, decoder_cache=NoDecoderCache())
-                self.simulators.append(
-                    stack.enter_context(Simulator(network, model=model, progress_bar=False, device=device, dtype=dtype))
-                )
-                if self.simulators[index].execution.plan.program != self.simulators[0].execution.plan.program:
-                    raise ValueError(
-                        f"Network {index} differs from network 0 in structure or size; a batch can vary only values"
-                    )
+                template = self.simulators[0].execution.plan if index else None
+                member = MemberSimulator(network, dt, index, template, device=device, dtype=dtype)
+                self.simulators.append(stack.enter_context(member))
             if not self.simulators:
                 raise ValueError("A batch needs at least one network")
             self._stack = stack.pop_all()
@@ -73,61 +119,103 @@ class BatchSimulator:
         """The probe data of each member."""
         return [simulator.data for simulator in self.simulators]
 
+    def compile(self) -> None:
+        """Compile the loop, and put the members' values on the device, now instead of on the first step."""
+        if self.is_vectorized:
+            self._prepare_runner().prepare_loop(self.n_steps, 1)
+        else:
+            for simulator in self.simulators:
+                simulator.compile()
+
     def run(self, time_in_seconds: float) -> None:
         self.run_steps(round(time_in_seconds / self.dt))
 
     def run_steps(self, steps: int) -> None:
         check_not_forked()
         if self.is_vectorized:
-            self._run_vectorized(steps)
+            self._run_vectorized(self.n_steps + steps)
         else:
             for index, simulator in enumerate(self.simulators):
                 self._call_member(index, simulator.run_steps, steps)
-        self.n_steps += steps
+            self.n_steps += steps
 
     def _call_member(self, index: int, function: Any, *arguments: Any) -> None:
         if index not in self.errors:
             try:
                 function(*arguments)
             except Exception as error:
-                self.errors[index] = error
-                warnings.warn(f"Batch member {index} stopped: {error!r}", RuntimeWarning, stacklevel=4)
+                self._stop_member(index, error)
 
-    def _run_vectorized(self, steps: int) -> None:
+    def _stop_member(self, index: int, error: Exception) -> None:
+        self.errors[index] = error
+        warnings.warn(f"Batch member {index} stopped: {error!r}", RuntimeWarning, skip_file_prefixes=(__file__[:-3],))
+
+    def _prepare_runner(self) -> ChunkRunner:
+        """Return the runner of the whole batch, with the values that were written to any member."""
         executions = [simulator.execution for simulator in self.simulators]
-        plan, device = executions[0].plan, executions[0].device
-        if self._constants is None:
-            self._constants = jax.device_put(stack_members(execution.constants for execution in executions), device)
-        state = jax.device_put(stack_members(execution.state for execution in executions), device)
-        tokens = np.array([execution.host.token for execution in executions], np.float32)
-        for start in range(self.n_steps, self.n_steps + steps, plan.chunk_size):
-            step_limit = min(plan.chunk_size, self.n_steps + steps - start)
-            tables = stack_members(execution.create_tables(start, step_limit) for execution in executions)
-            inputs = LoopInput(
-                state, self._constants, tables, tokens, executions[0].create_sample_rows(start), np.int32(step_limit)
-            )
-            with jax.enable_x64(plan.program.dtype == "float64"), ExitStack() as stack:
-                for index, execution in enumerate(executions):
-                    stack.enter_context(execution.host.serve_calls(start, self.errors.get(index)))
-                self._loop = self._loop or compile_loop(plan.program, device, inputs)
-                outputs = jax.block_until_ready(self._loop(inputs))
-            state, buffers = outputs.state, jax.device_get(outputs.probe_buffers)
-            for index, simulator in enumerate(self.simulators):
-                self._call_member(
-                    index, simulator.record_chunk, inputs, [buffer[index] for buffer in buffers], step_limit
-                )
-        arrays = jax.device_get(state)
-        for index, execution in enumerate(executions):
-            execution.state = [array[index, ...] for array in arrays]
-            self._call_member(index, execution.check_error_flags)
+        if self._runner is None:
+            plan, device = executions[0].plan, executions[0].runner.device
+            sizes = (sum(signal.size for signal in group.outputs) for group in plan.host_groups)
+            host = Host([BatchGroup(self, index, size) for index, size in enumerate(sizes)])
+
+            def get_rows(first_step: int, row_count: int) -> list[NDArray]:
+                return stack_members(execution.get_rows(first_step, row_count) for execution in executions)
+
+            self._runner = ChunkRunner(plan, device, host, get_rows, (len(executions),))
+        for simulator in self.simulators:
+            simulator.apply_edits()
+        if any(execution.is_modified for execution in executions):
+            runner = self._runner
+            runner.state = stack_members(execution.state for execution in executions)
+            runner.constants = stack_members(execution.runner.constants for execution in executions)
+            runner.needs_upload, runner.window = True, None
+            self._share_state(runner)
+        return self._runner
+
+    def _share_state(self, runner: ChunkRunner) -> None:
+        """Let the members read the state, which downloads each bank when one of them first needs it."""
+        download_bank = cache(lambda bank_index: np.array(runner.state[bank_index]))
+        for index, simulator in enumerate(self.simulators):
+            execution = simulator.execution
+            execution.get_batch_bank = partial(select_member, download_bank, runner.host, index)
+            execution.runner.state, execution.is_modified = [], False
+
+    def _run_vectorized(self, last_step: int) -> None:
+        runner = self._prepare_runner()
+        with defer_signals(signal.SIGINT) as received:
+            try:
+                while self.n_steps < last_step and (runner.host.is_in_step or not received):
+                    self._run_chunk(runner, last_step - self.n_steps)
+            finally:
+                self._share_state(runner)
+        for index, simulator in enumerate(self.simulators):
+            simulator.refresh_signals()
+            self._call_member(index, simulator.check_state)
+
+    def _run_chunk(self, runner: ChunkRunner, max_steps: int) -> None:
+        first_count, window = self.n_steps, runner.prepare_loop(self.n_steps, max_steps)
+        self.n_steps += runner.run(window, first_count, max_steps)[0]
+        buffers = [np.asarray(buffer) for buffer in runner.probe_buffers]
+        samples = window.select_samples(buffers, first_count, self.n_steps)
+        for index, simulator in enumerate(self.simulators if self.n_steps > first_count else ()):
+            error, failed_step = self.failures.pop(index, (None, 0))
+            step_count = self.n_steps if error is None else failed_step - 1
+            rows = samples if error is None else window.select_samples(buffers, first_count, step_count)
+            self._call_member(index, simulator.record_samples, [group[index] for group in rows], step_count)
+            if error is not None:
+                self._stop_member(index, error)
+        runner.host.finish_calls(self.n_steps)
 
     def reset(self) -> None:
         for simulator in self.simulators:
             simulator.reset()
-        self.errors, self.n_steps = {}, 0
+        self.errors.clear()
+        self.failures.clear()
+        self.n_steps = 0
 
     def close(self) -> None:
         self._stack.close()
+        self._runner = None
 
     def __enter__(self) -> Self:
         return self

@@ -18,15 +18,15 @@ from numpy.typing import ArrayLike, NDArray
 from nengo_rl.backends.compiler.lower_neurons import lower_neurons
 from nengo_rl.backends.devices import check_not_forked, use_cpu
 from nengo_rl.backends.dl_compat import load_nengo_dl
+from nengo_rl.backends.internals.jax_api import convert_to_tensorflow
 from nengo_rl.backends.kernel import Arrays, SimKernel
 from nengo_rl.backends.python_step import SimPythonStep
 from nengo_rl.backends.reference import get_array
-from nengo_rl.backends.restart import create_rng, get_kernel_seeds, offset_seeds, reseed_operator
+from nengo_rl.backends.restart import get_kernel_seeds, offset_seeds, reseed_operator
 
 nengo_dl: Any = load_nengo_dl()
 
 import tensorflow as tf  # noqa: E402  (load_nengo_dl must import it first)
-from jax.experimental import jax2tf  # noqa: E402
 
 SEED_STRIDE = 1_000_003  # Separates the noise of minibatch elements.
 MIN_CHUNK_STEPS, MAX_CHUNK_STEPS = 32, 256
@@ -68,7 +68,7 @@ class KernelBuilder(UnmergedBuilder):
             {name: signals.gather(signals[s]) for name, s in op.arguments.items() if s.minibatched == is_batched}
             for is_batched in (True, False)
         )
-        function = jax2tf.convert(run_minibatch, with_gradient=False, native_serialization_platforms=("cpu", "cuda"))
+        function = convert_to_tensorflow(run_minibatch)
         with use_cpu():
             results = function(batched, shared)
         for name, signal in op.results.items():
@@ -204,5 +204,8 @@ class DLSimulator(nengo_dl.Simulator):
             if isinstance(op, SimProcess) and op.input is None:
                 for node in graph.invariant_inputs:
                     if self.model.sig[node].get("out") is op.output and node.output is op.process:
-                        shapes, rng = ((0,), op.output.shape, self.dt), create_rng(op.process.seed, index, seed)
+                        shapes, rng = (
+                            ((0,), op.output.shape, self.dt),
+                            reseed_operator(op, index, seed).process.get_rng(None),
+                        )
                         graph.input_funcs[node] = [op.process.make_step(*shapes, rng, op.process.make_state(*shapes))]

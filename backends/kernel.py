@@ -60,6 +60,17 @@ def get_parameter_names(kernel: Kernel) -> frozenset[str]:
     return frozenset(inspect.signature(kernel).parameters)
 
 
+def convert_result(value: Any, shape: tuple[int, ...], dtype: type) -> jax.Array:
+    array_type = jax.typeof(value) if isinstance(value, jax.Array) else None
+    if (
+        array_type
+        and not array_type.weak_type
+        and (array_type.shape, array_type.dtype) == (shape, jnp.result_type(dtype))
+    ):
+        return value
+    return jnp.broadcast_to(jnp.asarray(value).astype(dtype), shape)
+
+
 @dataclass(frozen=True)
 class BoundKernel:
     """A kernel with its static options. Equal instances are merged and share one compilation."""
@@ -75,7 +86,10 @@ class BoundKernel:
         arguments = dict(arguments)
         step = arguments.get("step", 0)
         if "seed" in arguments:
-            key_data = jnp.stack([arguments.pop("seed"), jnp.asarray(step)]).astype(jnp.uint32)
+            seed, counter = arguments.pop("seed"), jnp.asarray(step)
+            if counter.dtype.itemsize == 8:  # The high word selects another stream.
+                seed ^= (counter >> 32).astype(np.int32) * np.int32(0x1E3779B1)
+            key_data = jnp.stack([seed.astype(np.uint32), counter.astype(np.uint32)])
             arguments["key"] = jax.random.wrap_key_data(key_data, impl="philox4x32")
         if "step" not in get_parameter_names(self.kernel):
             arguments.pop("step", None)
@@ -91,10 +105,7 @@ class BoundKernel:
         results = self.kernel(**arguments, **dict(self.options))
         if missing_names := [name for name, _, _ in self.result_types if name not in results]:
             raise BuildError(f"Kernel {self.kernel.__name__} must also return {missing_names}")
-        return {
-            name: jnp.broadcast_to(jnp.asarray(results[name]).astype(dtype), shape)
-            for name, shape, dtype in self.result_types
-        }
+        return {name: convert_result(results[name], shape, dtype) for name, shape, dtype in self.result_types}
 
 
 @cache
@@ -165,9 +176,9 @@ class SimKernel(Operator):
         )
         self.reads, self.sets = list(reads.values()), list(sets.values())
         self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]
+        indices = {signal: index for index, signal in reversed(list(enumerate(self.all_signals)))}
         self._argument_indices, self._result_indices = (
-            {name: self.all_signals.index(signal) for name, signal in signals.items()}
-            for signals in (reads | state, results)
+            {name: indices[signal] for name, signal in signals.items()} for signals in (reads | state, results)
         )
 
     @property

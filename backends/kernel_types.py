@@ -15,6 +15,7 @@ from nengo.params import FrozenObject, NumberParam
 from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends.devices import use_cpu
+from nengo_rl.backends.internals.nengo_api import get_parameter_values
 from nengo_rl.backends.kernel import (
     Kernel,
     SimKernel,
@@ -56,7 +57,7 @@ def remove_frozen_state(model: Model, state: dict[str, Signal], names: Sequence[
 def create_parameter_signals(kernel: Kernel, owner: FrozenObject, dt: float) -> dict[str, Signal]:
     """Return constants for `dt` and for the parameters of `owner` that `kernel` names."""
     names = get_parameter_names(kernel)
-    values = {name: getattr(owner, name) for name in owner._paramdict} | {"dt": dt}
+    values = get_parameter_values(owner) | {"dt": dt}
     return create_constants(**{name: float(values[name]) for name in values if name in names})
 
 
@@ -166,7 +167,7 @@ def build_kernel_neurons(model: Model, neuron_type: KernelNeuronType, neurons: A
     signals.update(state)
     reads = remove_frozen_state(model, state, neuron_type.persistent_state) | {"current": signals["in"]}
     model.add_op(
-        SimKernel(
+        op := SimKernel(
             kernel,
             reads=reads | create_parameter_signals(kernel, neuron_type, model.dt),
             sets={"output": signals["out"]},
@@ -175,6 +176,8 @@ def build_kernel_neurons(model: Model, neuron_type: KernelNeuronType, neurons: A
             seed=seed if "key" in get_parameter_names(kernel) else None,
         )
     )
+    if "seed" in op.arguments:
+        signals["seed"] = op.arguments["seed"]
 
 
 def prepare_rule_signals(model: Model, rule: Any) -> tuple[Signal, Signal]:

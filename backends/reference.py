@@ -8,6 +8,7 @@ from nengo.builder import Signal
 from nengo.builder.learning_rules import SimRLS
 from numpy.typing import ArrayLike, NDArray
 
+from nengo_rl.backends.internals.nengo_api import get_step_functions, update_clock
 from nengo_rl.backends.kernel import SimKernel
 from nengo_rl.backends.python_step import SimPythonStep
 from nengo_rl.backends.restart import get_kernel_seeds, offset_seeds, restart_step
@@ -45,5 +46,5 @@ class ReferenceSimulator(nengo.simulator.Simulator):
         indices = {op: index for index, op in enumerate(self.model.operators)}
         for position, op in enumerate(self.step_order):
             if not isinstance(op, SimKernel | SimPythonStep | SimRLS):  # SimRLS accepts only its initial matrix.
-                self._steps[position] = restart_step(op, indices[op], self.signals, self.dt, seed)
-        self._probe_step_time()
+                get_step_functions(self)[position] = restart_step(op, indices[op], self.signals, self.dt, seed)
+        update_clock(self)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 import jax
 import platformdirs
-from jax.experimental.compilation_cache import compilation_cache
+
+from nengo_rl.backends.internals.jax_api import reset_persistent_cache
 
 MAX_CACHE_BYTES = 256 * 2**20
-MIN_COMPILE_SECONDS = 0.25
+MIN_COMPILE_SECONDS = 0.1
 _lock = threading.Lock()
 
 
@@ -39,4 +40,4 @@ def use_persistent_cache() -> Iterator[None]:
         finally:
             for name, value in previous.items():
                 jax.config.update(name, value)
-            compilation_cache.reset_cache()
+            reset_persistent_cache()

@@ -1,145 +1,201 @@
-"""The run-time state of one planned model."""
+"""The run-time values of one planned model."""
 
-from collections.abc import Callable, Collection, Mapping
+import copy
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-import jax
-import nengo
 import numpy as np
-from nengo.builder import Model, Signal
+from nengo.builder import Operator, Signal
+from nengo.builder.neurons import SimNeurons
+from nengo.builder.processes import SimProcess
+from nengo.exceptions import SimulationError
+from nengo.utils.numpy import maxint
 from numpy.typing import ArrayLike, NDArray
 
-from nengo_rl.backends.compiler.compilation import compile_loop
+from nengo_rl.backends.compiler.chunks import ChunkRunner
 from nengo_rl.backends.compiler.host import Host
-from nengo_rl.backends.compiler.loop import LoopInput, LoopOutput
-from nengo_rl.backends.compiler.planner import Plan
+from nengo_rl.backends.compiler.host_groups import StepFactory, create_group
+from nengo_rl.backends.compiler.plan import Plan
 from nengo_rl.backends.devices import check_not_forked
-from nengo_rl.backends.reference import get_array
-from nengo_rl.backends.restart import offset_seeds
+from nengo_rl.backends.kernel import SimKernel
+from nengo_rl.backends.restart import get_kernel_seeds, offset_seeds, replace_seed, reseed_operator, restart_step
+from nengo_rl.backends.signal_values import DerivedSignal, SignalValues
+
+NAN_MESSAGE = "invalid value (NaN) encountered in {name}, by time step {step}"
+
+
+def has_nan(array: NDArray) -> bool:
+    return array.size > 0 and math.isnan(array.item(array.argmax()))  # argmax finds the first NaN.
 
 
 class Execution:
-    """Holds the arrays of a Plan between chunks.
+    """The state, the constants, the input tables and the host operators of a Plan.
 
-    Args:
-        values: The simulator's SignalDict, which host operators read and write.
+    Attributes:
+        values: The arrays of the constants, and those that host operators read and write.
+        get_batch_bank: While a batch holds the state, returns this member's part of the bank with an index.
+        is_modified: Set by every write, so that a batch can tell when to upload the arrays again.
     """
 
-    def __init__(self, plan: Plan, model: Model, values: Any, rng: np.random.RandomState, device: Any) -> None:
-        self.plan, self.device = plan, device
-        self.host = Host(plan.host_groups, model, values, rng)
-        self._model, self._values = model, values
-        self._banks = [bank for bank, _ in plan.layout.state]
-        self._locations = {
-            run.source: (index, slice(run.start, run.start + run.length))
-            for index, bank in enumerate(self._banks)
-            for run in bank.runs
+    def __init__(self, plan: Plan, device: Any) -> None:
+        self.plan, self._model, self.values = plan, plan.lowered.model, SignalValues()
+        host_operators = [op for group in plan.host_groups for op in group.operators]
+        for op in host_operators:
+            op.init_signals(self.values)
+        self.groups = [create_group(group, self._model, self.values) for group in plan.host_groups]
+        self.host = Host(self.groups)
+        tables = plan.tables
+        self.get_rows = lambda first_step, row_count: [table.get_rows(first_step, row_count) for table in tables]
+        self.runner = ChunkRunner(plan, device, self.host, self.get_rows)
+        self.runner.constants = [bank.pack({}) for bank in plan.constants]
+        self.get_batch_bank: Callable[[int], NDArray] | None = None
+        self.is_modified = True
+        self.locations = {
+            span.source: (index, slice(span.start, span.start + span.length))
+            for index, bank in enumerate(plan.state)
+            for span in bank.spans
         }
-        self._indices = {op: index for index, op in enumerate(model.operators)}
-        self._host_bases = {
-            signal.base for group in plan.host_groups for op in group.operators for signal in op.sets + op.updates
-        }
-        self._token = np.asarray(self.host.token, plan.program.dtype)
-        self._loop: Callable[[LoopInput], LoopOutput] | None = None
-        self._initial_state: list[Any] = []
-        self.upload_signals()
+        self._host_bases = {signal.base for op in host_operators for signal in op.sets + op.updates}
+        self._seed_signals = get_kernel_seeds(plan.lowered.operators)
+        self._checked_kernels = [op for op in self._model.operators if isinstance(op, SimKernel) and op.error_message]
+        self._checked_banks = {index: base for base, (index, _) in self.locations.items() if base in plan.stock_bases}
 
-    def upload_signals(self) -> None:
-        """Replace the state and the constants with the values in the SignalDict."""
-        self.state: list[Any] = [bank.pack(self._values) for bank in self._banks]
-        self.constants: list[Any] = [bank.pack(self._values) for bank in self.plan.layout.constants]
-        self._is_on_device = False
+    @cached_property
+    def _operator_indices(self) -> dict[Operator, int]:
+        return {op: index for index, op in enumerate(self._model.operators)}
 
-    def download_signals(self) -> None:
-        """Write the state to the SignalDict."""
-        for base in self._locations:
-            self._values[base] = self.read_signal(base)
+    @property
+    def state(self) -> list[NDArray]:
+        """Views of the state banks, which are valid until the next step."""
+        return [self.read_bank(index) for index in range(len(self.plan.state))]
 
-    def read_signal(self, base: Signal) -> NDArray:
-        """Return the value of a state signal or a constant. Later steps do not modify the returned array."""
-        if base not in self._locations:
-            return get_array(self._values, base).copy()
-        bank_index, index = self._locations[base]
-        return np.asarray(self.state[bank_index]).reshape(-1)[index].reshape(base.shape)
+    def read_bank(self, index: int) -> NDArray:
+        check_not_forked()
+        if self.get_batch_bank is not None:
+            return self.get_batch_bank(index)
+        if not self.host.is_calling:
+            return np.asarray(self.runner.state[index])
+        if not self.host.buffers:
+            raise SimulationError("The simulator's state is not accessible from an environment; use a Node")
+        return np.asarray(self.host.buffers[index])
+
+    def leave_batch(self) -> None:
+        """Take this member's state from the batch that holds it."""
+        if self.get_batch_bank is not None:
+            self.runner.state, self.get_batch_bank = [np.array(bank) for bank in self.state], None
+            self.runner.needs_upload = True
+        self.is_modified = True
+
+    def view_signal(self, base: Signal) -> Any:
+        """Return the value of a state signal or a constant, which is valid until the next step."""
+        if base not in self.locations:
+            return self.values[base]
+        bank_index, index = self.locations[base]
+        return self.read_bank(bank_index).reshape(-1)[index].reshape(base.shape)
 
     def write_signals(self, values: Mapping[Signal, ArrayLike]) -> None:
+        self.leave_batch()
+        state = self.runner.state
         for base, value in values.items():
-            if base not in self._locations:
+            if base in self.locations:
+                bank_index, _ = self.locations[base]
+                if not isinstance(state[bank_index], np.ndarray):
+                    state[bank_index] = np.array(state[bank_index])
+                self.view_signal(base)[...] = value
+            if base not in self.locations or base in self._host_bases:
                 self._write_constant(base, value)
-                continue
-            bank_index, index = self._locations[base]
-            array = np.array(self.state[bank_index])
-            array.reshape(-1)[index] = np.ravel(value)
-            self.state[bank_index] = array
+        self.runner.needs_upload = True
 
-    def _write_constant(self, base: Signal, value: ArrayLike) -> None:
-        get_array(self._values, base)[...] = value
-        for index, bank in enumerate(self.plan.layout.constants):
-            if any(run.source is base for run in bank.runs):
-                self.constants[index], self._is_on_device = bank.pack(self._values), False
+    def _write_constant(self, base: Signal, value: Any) -> None:
+        array = self.values.make_writable(base)
+        if base.sparse:
+            array.data[...] = value.data
+        else:
+            array[...] = value
+        for index, bank in enumerate(self.plan.constants):
+            sources = dict.fromkeys(span.source for span in bank.spans)
+            derived = [source for source in sources if isinstance(source, DerivedSignal) and source.source.base is base]
+            for source in derived:
+                self.values.make_writable(source)[...] = source.derive(self.values[source.source])
+            if derived or base in sources:
+                self.runner.constants[index] = bank.pack(self.values)
 
-    def reset_signals(self, kept: Collection[Signal], seed: int) -> None:
-        """Restore the initial value of every state signal that is not in `kept`, and reseed the operators."""
+    def _restore_signals(self, kept: Collection[Signal]) -> None:
+        """Restore the initial value of every state signal that is not in `kept`."""
         check_not_forked()
+        if kept:
+            self.leave_batch()
+        self.get_batch_bank, self.is_modified = None, True
+        self.runner.state = [
+            self.runner.state[index]
+            if len(bank.spans) == 1 and bank.spans[0].source in kept
+            else bank.pack({span.source: self.view_signal(span.source) for span in bank.spans if span.source in kept})
+            for index, bank in enumerate(self.plan.state)
+        ]
+        self.runner.needs_upload = True
         for base in self._host_bases:
             if base not in kept:
-                self._values.reset(base)
-        self.host.restart(self._indices, seed)
+                self.values.reset(base)
+
+    def _restart_operators(
+        self, seed_operator: Callable[[Operator], Any], create_step: StepFactory, has_environments: bool
+    ) -> None:
+        self.host.discard_results()
         for table in self.plan.tables:
-            table.restart(self._indices[table.source], self._model.dt, seed)
-        if not self._initial_state:
-            self._initial_state = jax.device_put([bank.pack({}) for bank in self._banks], self.device)
-        state, merged_values = list(self._initial_state), {}
-        for base in self._locations.keys() & kept:
-            bank_index, _ = self._locations[base]
-            if len(self._banks[bank_index].runs) == 1:
-                state[bank_index] = self.state[bank_index]
-            else:
-                merged_values[base] = self.read_signal(base)
-        self.state = state
-        self.write_signals(merged_values | offset_seeds(self.plan.seed_signals, seed))
+            table.restart(seed_operator(table.source).process, self._model.dt)
+            self.runner.window = None
+        for group in self.groups:
+            group.restart(create_step, has_environments)
 
-    def create_tables(self, completed_steps: int, step_limit: int) -> list[NDArray]:
-        """Return the input tables for up to `step_limit` steps, at most the plan's chunk size."""
-        plan, tables = self.plan, []
-        for table in plan.tables:
-            tables.append(np.zeros((plan.chunk_size, table.output.size), plan.program.dtype))
-            tables[-1][:step_limit] = table.get_rows(completed_steps + 1, step_limit)
-        return tables
+    def reset(self, rng: np.random.RandomState, seeding_order: Sequence[Operator], neuron_offset: int) -> None:
+        """Restart everything, as `nengo.Simulator.reset` does with `rng`.
 
-    def create_sample_rows(self, completed_steps: int) -> list[NDArray]:
-        masks = (
-            (completed_steps + 1 + np.arange(self.plan.chunk_size)) % period < 1 for period in self.plan.probe_groups
+        Args:
+            seeding_order: The processes that take their seeds from `rng`.
+            neuron_offset: Added to the seeds of stochastic neurons.
+        """
+        model, seeds = self._model, {op: rng.randint(maxint) for op in seeding_order}
+
+        def seed_operator(op: Operator) -> Operator:
+            if isinstance(op, SimProcess):
+                return replace_seed(op, seeds.get(op, op.process.seed or 0))
+            if isinstance(op, SimNeurons) and op.state_extra:
+                seed = copy.deepcopy(next(iter(op.state_extra.values()))).randint(maxint)
+                if neuron_offset:
+                    return replace_seed(op, (seed + neuron_offset) % 2**32)
+                op = copy.copy(op)
+                op.state_extra = copy.deepcopy(op.state_extra)
+            return op
+
+        self._restore_signals(())
+        edited = [base for base in self.values if not (base.is_view or base.readonly or base in self.locations)]
+        self.write_signals({base: base.initial_value for base in edited})
+        if neuron_offset:
+            lowered = [self.plan.lowered.replacements[op] for op in model.operators if isinstance(op, SimNeurons)]
+            signals = get_kernel_seeds(op for members in lowered for op in members or ())
+            signals += [entry["seed"] for entry in model.sig.values() if entry.get("seed") in self._seed_signals]
+            self.write_signals(offset_seeds(signals, neuron_offset))
+        self._restart_operators(seed_operator, lambda op: seed_operator(op).make_step(self.values, model.dt, rng), True)
+
+    def reset_signals(self, kept: Collection[Signal], seed: int) -> None:
+        """Restart all but the environments and the signals in `kept`, from `seed`."""
+        self._restore_signals(kept)
+        self.write_signals(offset_seeds(self._seed_signals, seed))
+        indices, dt = self._operator_indices, self._model.dt
+        self._restart_operators(
+            lambda op: reseed_operator(op, indices[op], seed),
+            lambda op: restart_step(op, indices[op], self.values, dt, seed),
+            False,
         )
-        return [np.where(is_sampled, is_sampled.cumsum() - 1, -1).astype(np.int32) for is_sampled in masks]
 
     def check_error_flags(self) -> None:
-        for kernel in self.plan.checked_kernels:
-            kernel.check_error_flag(self.read_signal)
+        for kernel in self._checked_kernels:
+            kernel.check_error_flag(self.view_signal)
 
-    def run_chunk(self, completed_steps: int, step_limit: int) -> tuple[LoopInput, LoopOutput]:
-        check_not_forked()
-        with jax.enable_x64(self.plan.program.dtype == "float64"):
-            if not self._is_on_device:
-                self.constants, self._is_on_device = jax.device_put(self.constants, self.device), True
-            tables = self.create_tables(completed_steps, step_limit)
-            sample_rows = self.create_sample_rows(completed_steps)
-            inputs = LoopInput(self.state, self.constants, tables, self._token, sample_rows, np.int32(step_limit))
-            self._loop = self._loop or compile_loop(self.plan.program, self.device, inputs)
-            with self.host.serve_calls(completed_steps):
-                outputs = self._loop(inputs)
-                outputs.token.block_until_ready()
-        self.state = list(outputs.state)
-        return inputs, outputs
-
-    def split_samples(self, inputs: LoopInput, buffers: list[Any], step_count: int) -> dict[nengo.Probe, NDArray]:
-        """Return the samples that each probe took in the first `step_count` steps of a chunk."""
-        samples = {}
-        for probes, rows, buffer in zip(self.plan.probe_groups.values(), inputs.sample_rows, buffers, strict=True):
-            values, start = np.asarray(buffer)[: np.count_nonzero(rows[:step_count] >= 0)], 0
-            for probe in probes:
-                signal = self._model.sig[probe]["in"]
-                columns = values[:, start : start + signal.size]
-                samples[probe] = columns.astype(signal.dtype).reshape(len(values), *signal.shape)
-                start += signal.size
-        return samples
+    def check_for_nan(self, step: int) -> None:
+        for index, base in self._checked_banks.items():
+            if has_nan(self.read_bank(index)):
+                names = (span.source for span in self.plan.state[index].spans if has_nan(self.view_signal(span.source)))
+                raise FloatingPointError(NAN_MESSAGE.format(name=next(names, base).name, step=step))

@@ -2,76 +2,93 @@
 
 import itertools
 import math
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from nengo.builder import Signal
 from numpy.typing import NDArray
 
-from nengo_rl.backends.compiler.memory import Run, merge_runs
-from nengo_rl.backends.compiler.program import Read
+from nengo_rl.backends.compiler.memory import Span, SymbolicMemory, merge_spans
+from nengo_rl.backends.compiler.program import STEP_INDEX, Read
 
 
-@dataclass(frozen=True)
-class Bank:
-    """An input array of the program. The source of each of its runs is a base signal."""
+class Bank(NamedTuple):
+    """An input array of the program. The source of each of its spans is a base signal."""
 
     shape: tuple[int, ...]
     dtype: str
-    runs: tuple[Run, ...]
+    spans: tuple[Span, ...]
 
     def pack(self, values: Mapping[Signal, NDArray]) -> NDArray:
         """Return the array. A signal that is not in `values` has its initial value."""
         array = np.zeros(math.prod(self.shape), self.dtype)
-        for start, base, offset, length in self.runs:
+        for start, base, offset, length in self.spans:
             value = values.get(base, base.initial_value).reshape(-1)
-            array[start : start + length] += value[offset : offset + length].astype(self.dtype)
+            array[start : start + length] += value[offset : offset + length].astype(self.dtype, copy=False)
         return array.reshape(self.shape)
 
 
-class Layout:
-    """Creates banks on first read, so that each matches the order in which it is read."""
+def get_dtype(signal: Signal, float_dtype: str) -> str:
+    return "int32" if signal.dtype.kind in "iu" else float_dtype
 
-    def __init__(self, written_bases: Container[Signal], dtype: str) -> None:
-        self.dtype = dtype
+
+class Layout:
+    """Puts constants in the order in which they are read, and state in the order in which it is written.
+
+    Args:
+        written_dtypes: The dtype of each base signal that an operator writes.
+        memory: The contents of the signals at the end of the time step.
+        result_shapes: The shape of each computed array, by index.
+    """
+
+    def __init__(
+        self, written_dtypes: Mapping[Signal, str], memory: SymbolicMemory, result_shapes: Mapping[int, tuple[int, ...]]
+    ) -> None:
         self.constants: dict[Bank, int] = {}
         self.state: list[tuple[Bank, int]] = []
-        self._written_bases = written_bases
+        self._dtypes, self._memory, self._result_shapes = written_dtypes, memory, result_shapes
         self._locations: dict[Signal, tuple[int, int]] = {}
-        self._array_indices = itertools.count()
+        self._array_indices = itertools.count(max(result_shapes, default=STEP_INDEX) + 1)
 
-    def allocate_index(self) -> int:
-        return next(self._array_indices)
-
-    def get_dtype(self, signal: Signal) -> str:
-        return "int32" if signal.dtype.kind in "iu" else self.dtype
-
-    def create_read(self, runs: Sequence[Run], shape: tuple[int, ...], dtype: str) -> Read:
-        """Replace the signal sources in `runs` with banks."""
-        resolved = [run for run in runs if not isinstance(run.source, Signal)]
-        signal_runs = [run for run in runs if isinstance(run.source, Signal)]
-        state_runs = [run for run in signal_runs if run.source in self._written_bases]
-        if constant_runs := tuple(run for run in signal_runs if run.source not in self._written_bases):
-            bank = Bank(shape, dtype, constant_runs)
+    def resolve_read(self, read: Read) -> Read:
+        """Replace the signal sources of `read` with banks."""
+        resolved = [span for span in read.spans if not isinstance(span.source, Signal)]
+        signal_spans = [span for span in read.spans if isinstance(span.source, Signal)]
+        state_spans = [span for span in signal_spans if span.source in self._dtypes]
+        if constant_spans := tuple(span for span in signal_spans if span.source not in self._dtypes):
+            bank = Bank(read.shape, read.dtype, constant_spans)
             if bank not in self.constants:
-                self.constants[bank] = self.allocate_index()
-            resolved.append(Run(0, self.constants[bank], 0, math.prod(shape)))
-        self.allocate_state([run.source for run in state_runs])
-        for run in state_runs:
-            source, base_offset = self._locations[run.source]
-            resolved.append(run._replace(source=source, offset=base_offset + run.offset))
-        return Read(shape, dtype, merge_runs(resolved))
+                self.constants[bank] = next(self._array_indices)
+            resolved.append(Span(0, self.constants[bank], 0, math.prod(read.shape)))
+        self.allocate_state([span.source for span in state_spans])
+        for span in state_spans:
+            source, base_offset = self._locations[span.source]
+            resolved.append(span._replace(source=source, offset=base_offset + span.offset))
+        return read._replace(spans=merge_spans(resolved))
 
-    def allocate_state(self, bases: Sequence[Signal]) -> None:
-        """Put those of `bases` that have no bank into a new one per dtype."""
+    def allocate_results(self, bases: Iterable[Signal]) -> None:
+        """Give one bank to those of `bases` that one computed array holds, which then needs no copy."""
+        groups: dict[int, list[tuple[int, Signal]]] = defaultdict(list)
+        for base in dict.fromkeys(bases):
+            spans = self._memory.read(base)
+            if len(spans) == 1 and spans[0].length == base.size and spans[0].source in self._result_shapes:
+                groups[spans[0].source].append((spans[0].offset, base))
+        for source, members in groups.items():
+            self.allocate_state([base for _, base in sorted(members, key=lambda member: member[0])], source)
+
+    def allocate_state(self, bases: Sequence[Signal], result: int | None = None) -> None:
+        """Put those of `bases` that have no bank into a new one per dtype, if possible shaped like `result`."""
         new_bases = [base for base in dict.fromkeys(bases) if base not in self._locations]
-        for dtype in dict.fromkeys(map(self.get_dtype, new_bases)):
-            members = [base for base in new_bases if self.get_dtype(base) == dtype]
-            source, runs, size = self.allocate_index(), [], 0
+        for dtype in dict.fromkeys(self._dtypes[base] for base in new_bases):
+            members = [base for base in new_bases if self._dtypes[base] == dtype]
+            source, spans, size = next(self._array_indices), [], 0
             for base in members:
                 self._locations[base] = source, size
-                runs.append(Run(size, base, 0, base.size))
+                spans.append(Span(size, base, 0, base.size))
                 size += base.size
             shape = members[0].shape if len(members) == 1 else (size,)
-            self.state.append((Bank(shape, dtype, tuple(runs)), source))
+            if result is not None and math.prod(self._result_shapes[result]) == size:
+                shape = self._result_shapes[result]
+            self.state.append((Bank(shape, dtype, tuple(spans)), source))

@@ -1,5 +1,9 @@
 """Lowerings of elementwise, dense, sparse and convolutional transforms."""
 
+import copy
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,13 +16,14 @@ from nengo.exceptions import BuildError
 from nengo.transforms import SparseMatrix
 
 from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_constants
+from nengo_rl.backends.signal_values import DerivedSignal
 
 MAX_UNROLLED_COLUMNS = 16
 
 
 def create_product(kernel: Kernel, reads: dict[str, Signal], op: Operator, **options: object) -> list[Operator]:
     """Return the operator `op.Y += kernel(x=op.X, **reads, **options)["y"]`."""
-    is_inlined = kernel is multiply_elementwise
+    is_inlined = kernel in (multiply_elementwise, multiply_columns)
     return [
         SimKernel(
             kernel, reads=reads | {"x": op.X}, incs={"y": op.Y}, options=options, is_inlined=is_inlined, linear_in="x"
@@ -53,7 +58,7 @@ def multiply_columns(columns: Array, x: Array) -> Arrays:
 
 def lower_dense_product(op: DotInc, model: Model) -> list[Operator]:
     if op.A.readonly and op.A.ndim == 2 and op.X.ndim == op.Y.ndim == 1 and op.X.size <= MAX_UNROLLED_COLUMNS:
-        return create_product(multiply_columns, create_constants(columns=op.A.initial_value.T), op)
+        return create_product(multiply_columns, {"columns": DerivedSignal(op.A, np.transpose, op.A.initial_value)}, op)
     return create_product(multiply_dense, {"a": op.A}, op, shape=op.Y.shape)
 
 
@@ -63,22 +68,30 @@ def multiply_sparse(values: Array, rows: Array, columns: Array, x: Array, shape:
     return {"y": y.reshape(shape)}
 
 
-def create_sparse_product(matrix: scipy.sparse.spmatrix, op: DotInc) -> list[Operator]:
-    entries = scipy.sparse.csr_matrix(matrix).tocoo()
-    reads = create_constants(values=entries.data.astype(float), rows=entries.row, columns=entries.col)
+def create_sparse_product(op: DotInc, value: Any, create_matrix: Callable[[Any], Any]) -> list[Operator]:
+    """`create_matrix` makes a sparse matrix of a value of `op.A`, such as the initial `value`."""
+
+    def get_entries(value: Any) -> Any:
+        return scipy.sparse.csr_matrix(create_matrix(value)).tocoo()
+
+    entries = get_entries(value)
+    values = DerivedSignal(op.A, lambda value: get_entries(value).data.astype(float), value)
+    reads = {"values": values} | create_constants(rows=entries.row, columns=entries.col)
     return create_product(multiply_sparse, reads, op, shape=op.Y.shape)
 
 
 def lower_sparse_product(op: SparseDotInc, model: Model) -> list[Operator]:
     matrix = op.A.initial_value
-    return create_sparse_product(matrix.allocate() if isinstance(matrix, SparseMatrix) else matrix, op)
+    return create_sparse_product(op, matrix.allocate() if isinstance(matrix, SparseMatrix) else matrix, copy.copy)
 
 
 def lower_block_product(op: BsrDotInc, model: Model) -> list[Operator] | None:
     """Lower the output of Nengo's own optimizer, unless learning changes its blocks."""
     if not op.A.readonly:
         return None
-    return create_sparse_product(scipy.sparse.bsr_matrix((op.A.initial_value, op.indices, op.indptr)), op)
+    return create_sparse_product(
+        op, op.A.initial_value, lambda blocks: scipy.sparse.bsr_matrix((blocks, op.indices, op.indptr))
+    )
 
 
 def convolve(weights: Array, x: Array, transform: tuple) -> Arrays:

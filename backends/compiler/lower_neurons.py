@@ -1,15 +1,23 @@
 """Lowerings of Nengo's neuron types. Currents are in units of the threshold; outputs in Hz."""
 
 import copy
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import nengo
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from nengo.builder import Model, Operator
 from nengo.builder.neurons import SimNeurons
 
+from nengo_rl.backends.internals.nengo_api import get_parameter_values
 from nengo_rl.backends.kernel import MAX_SEED, Arrays, Kernel, SimKernel, create_constants, get_parameter_names
+
+MAX_SHORT_STEP = 1 / 16  # As a fraction of tau_rc.
+SERIES_LENGTHS = {"float32": (5, 3), "float64": (9, 6)}
 
 
 def step_rectified_linear(current: Array, amplitude: Array) -> Arrays:
@@ -41,6 +49,14 @@ def step_lif_rate(current: Array, tau_rc: Array, tau_ref: Array, amplitude: Arra
     return {"output": jnp.where(current > 1, amplitude / interval, 0)}
 
 
+def evaluate_polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Return the sum of coefficients[i] x^i."""
+    total = lax.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = lax.add(lax.mul(total, x), np.asarray(coefficient, x.dtype))
+    return total
+
+
 def step_lif(
     current: Array,
     voltage: Array,
@@ -48,28 +64,39 @@ def step_lif(
     dt: Array,
     tau_rc: Array,
     tau_ref: Array,
+    inverse_tau_rc: Array,
     min_voltage: Array,
-    amplitude: Array,
+    spike_height: Array,
+    is_step_short: bool,
 ) -> Arrays:
     """tau_rc dv/dt = J - v, with at most one spike per step and an interpolated spike time.
 
-    As in Nengo, `refractory_time` is measured from the start of the step.
+    As in Nengo, `refractory_time` is measured from the start of the step. If `is_step_short`, the
+    series of 1 - exp(-x) and of ln(1 - u) = -2 atanh(u / (2 - u)) reach full precision in few terms.
     """
     refractory_time -= dt
-    integration_time = jnp.clip(dt - refractory_time, 0, dt)
-    # exp and log cost less than half as much as expm1 and log1p; the rounding is that of the voltage.
-    voltage += (current - voltage) * (1 - jnp.exp(integration_time * (-1 / tau_rc)))
+    x = jnp.clip(dt - refractory_time, 0, dt) * inverse_tau_rc
+    exponential_terms, logarithm_terms = SERIES_LENGTHS[x.dtype.name]
+    if is_step_short:
+        gain = x * evaluate_polynomial([(-1) ** n / math.factorial(n + 1) for n in range(exponential_terms)], x)
+    else:
+        gain = -jnp.expm1(-x)
+    voltage = voltage + (current - voltage) * gain
     is_spiking = voltage > 1
-    spike_time = dt + tau_rc * jnp.log((current - voltage) / (current - 1))
+    if is_step_short:
+        ratio = (voltage - 1) / ((current - 1) + (current - voltage))
+        logarithm = ratio * evaluate_polynomial([-2 / (2 * n + 1) for n in range(logarithm_terms)], ratio * ratio)
+    else:
+        logarithm = jnp.log((current - voltage) / (current - 1))
     return {
-        "output": jnp.where(is_spiking, amplitude / dt, 0),
+        "output": jnp.where(is_spiking, spike_height, 0),
         "voltage": jnp.where(is_spiking, 0, jnp.maximum(voltage, min_voltage)),
-        "refractory_time": jnp.where(is_spiking, tau_ref + spike_time, refractory_time),
+        "refractory_time": jnp.where(is_spiking, (tau_ref + dt) + tau_rc * logarithm, refractory_time),
     }
 
 
 def step_adaptive(
-    current: Array, adaptation: Array, tau_n: Array, inc_n: Array, dt: Array, base_kernel: Kernel, **arguments: Array
+    current: Array, adaptation: Array, tau_n: Array, inc_n: Array, dt: Array, base_kernel: Kernel, **arguments: Any
 ) -> Arrays:
     """Run `base_kernel` on J - n, with tau_n dn/dt = inc_n output - n."""
     if "dt" in get_parameter_names(base_kernel):
@@ -129,12 +156,17 @@ def lower_neurons(op: SimNeurons, model: Model) -> list[Operator] | None:
     neurons = op.neurons
     if type(neurons) not in KERNELS:
         return None
-    kernel, options = KERNELS[type(neurons)], {}
+    kernel = KERNELS[type(neurons)]
+    options: dict[str, Hashable] = {}
+    if kernel is step_lif:
+        options["is_step_short"] = bool(model.dt <= MAX_SHORT_STEP * neurons.tau_rc)
     names = get_parameter_names(kernel)
     if isinstance(neurons, nengo.AdaptiveLIF | nengo.AdaptiveLIFRate):
-        kernel, options = step_adaptive, {"base_kernel": kernel}
+        kernel, options = step_adaptive, options | {"base_kernel": kernel}
         names |= get_parameter_names(step_adaptive)
-    values = {name: getattr(neurons, name) for name in neurons._paramdict} | {"dt": model.dt}
+    values = get_parameter_values(neurons) | {"dt": model.dt}
+    if "spike_height" in names:  # XLA would compile a routine for each division.
+        values |= {"spike_height": neurons.amplitude / model.dt, "inverse_tau_rc": 1 / neurons.tau_rc}
     constants = create_constants(**{name: float(values[name]) for name in values if name in names})
     rng = op.state_extra.get("rng")
     return [

@@ -13,19 +13,23 @@ from nengo.builder.processes import SimProcess
 from nengo.processes import FilteredNoise
 from numpy.typing import NDArray
 
-from nengo_rl.backends.compiler.tables import SimTable, create_generator
+from nengo_rl.backends.compiler.tables import SimTable, has_table
+from nengo_rl.backends.internals.nengo_api import get_state_space, get_triangle_taps
 from nengo_rl.backends.kernel import Arrays, SimKernel, create_constants
 
 LINEAR_FILTERS = (nengo.LinearFilter, nengo.Lowpass, nengo.Alpha)
 
 
-def advance_clock(count: Array, dt: Array) -> Arrays:
-    return {"count": count + 1, "time": (count + 1) * dt}
+def compute_time(step: Array, dt: Array) -> Arrays:
+    return {"time": step.astype(dt.dtype) * dt}
 
 
 def lower_time_update(op: TimeUpdate, model: Model) -> list[Operator]:
+    """The loop supplies the step counter."""
     return [
-        SimKernel(advance_clock, reads=create_constants(dt=model.dt), sets={"time": op.time}, state={"count": op.step})
+        SimKernel(
+            compute_time, reads=create_constants(dt=model.dt), sets={"time": op.time}, model=model, is_inlined=True
+        )
     ]
 
 
@@ -54,14 +58,14 @@ def filter_triangle(x: Array, Y: Array, X: Array, Xi: Array, first_tap: Array, t
 
 @lru_cache(maxsize=256)
 def discretize_filter(synapse: nengo.LinearFilter, dt: float) -> tuple[NDArray, ...]:
-    return tuple(np.asarray(matrix, float) for matrix in synapse._get_ss(dt))
+    return tuple(np.asarray(matrix, float) for matrix in get_state_space(synapse, dt))
 
 
 def lower_synapse(synapse: Any, x: Signal, y: Signal, op: SimProcess, dt: float) -> list[Operator] | None:
     """Return operators that set `y` to the filtered `x`, using the state signals of `op`."""
     outputs = {"output": y}
     if type(synapse) is nengo.synapses.Triangle:
-        _, first_tap, tap_step = synapse._get_coefficients(dt)
+        first_tap, tap_step = get_triangle_taps(synapse, dt)
         reads = {"x": x} | create_constants(first_tap=first_tap, tap_step=tap_step)
         return [SimKernel(filter_triangle, reads=reads, sets=outputs, state=op.state)]
     if type(synapse) not in LINEAR_FILTERS:
@@ -79,18 +83,18 @@ def lower_synapse(synapse: Any, x: Signal, y: Signal, op: SimProcess, dt: float)
     return [SimKernel(filter_state_space, reads=reads, sets=outputs, state=op.state, options=options)]
 
 
-def lower_process(op: SimProcess, model: Model, rng: np.random.RandomState) -> list[Operator] | None:
+def lower_process(op: SimProcess, model: Model) -> list[Operator] | None:
     process = op.process
     output = Signal(shape=op.output.shape, name="increment") if op.mode == "inc" else op.output
     operators: list[Operator] | None
     if op.input is not None:
         operators = lower_synapse(process, op.input, output, op, model.dt)
-    elif (generate := create_generator(process, output.shape, model.dt, process.get_rng(rng))) is None:
+    elif not has_table(process):
         return None
     elif isinstance(process, FilteredNoise):
         noise = Signal(shape=output.shape, name="noise")
         operators = lower_synapse(process.synapse, noise, output, op, model.dt)
-        operators = operators and [SimTable(noise, generate, op), *operators]
+        operators = operators and [SimTable(noise, op), *operators]
     else:
-        operators = [SimTable(output, generate, op)]
+        operators = [SimTable(output, op)]
     return operators and operators + ([Copy(output, op.output, inc=True)] if op.mode == "inc" else [])

@@ -1,7 +1,7 @@
 """Symbolic signal contents, which make copies and slices free at run time.
 
-The value of a signal is a sum of runs, each a contiguous range of some source array. Copying or
-incrementing a signal composes runs during planning and emits no instruction.
+The value of a signal is a sum of spans, each a contiguous range of some source array. Copying or
+incrementing a signal composes spans during planning and emits no instruction.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 type Segment = tuple[int, int]  # (offset, length) in the flattened base signal
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     """The term `value[start : start + length] += source.ravel()[offset : offset + length]`.
 
     `source` is the index of a program array, or a base Signal for its value before the step.
@@ -47,66 +47,66 @@ def get_segments(signal: Signal) -> list[Segment]:
     return split_segments(get_element_offsets(signal))
 
 
-def crop_runs(runs: Iterable[Run], start: int, stop: int, shift: int = 0) -> list[Run]:
-    """Return the parts of `runs` within [start, stop), displaced by `shift`."""
+def crop_spans(spans: Iterable[Span], start: int, stop: int, shift: int = 0) -> list[Span]:
+    """Return the parts of `spans` within [start, stop), displaced by `shift`."""
     return [
-        Run(first + shift, run.source, run.offset + first - run.start, last - first)
-        for run in runs
-        if (first := max(run.start, start)) < (last := min(run.start + run.length, stop))
+        Span(first + shift, span.source, span.offset + first - span.start, last - first)
+        for span in spans
+        if (first := max(span.start, start)) < (last := min(span.start + span.length, stop))
     ]
 
 
-def merge_runs(runs: Iterable[Run]) -> tuple[Run, ...]:
-    """Join adjacent runs of one program array."""
-    merged: list[Run] = []
-    for run in sorted(runs, key=lambda run: (run.source, run.start - run.offset, run.start)):
+def merge_spans(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """Join adjacent spans of one program array."""
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.source, span.start - span.offset, span.start)):
         last = merged[-1] if merged else None
-        if last and run[:3] == (last.start + last.length, last.source, last.offset + last.length):
-            merged[-1] = last._replace(length=last.length + run.length)
+        if last and span[:3] == (last.start + last.length, last.source, last.offset + last.length):
+            merged[-1] = last._replace(length=last.length + span.length)
         else:
-            merged.append(run)
+            merged.append(span)
     return tuple(merged)
 
 
 class SymbolicMemory:
-    """The runs of every base signal at one point of the time step."""
+    """The spans of every base signal at one point of the time step."""
 
     def __init__(self) -> None:
-        self._runs: dict[Signal, list[Run]] = {}
+        self._spans: dict[Signal, list[Span]] = {}
 
-    def _get_base_runs(self, base: Signal) -> list[Run]:
-        if base not in self._runs:
-            self._runs[base] = [Run(0, base, 0, base.size)]
-        return self._runs[base]
+    def _get_base_spans(self, base: Signal) -> list[Span]:
+        if base not in self._spans:
+            self._spans[base] = [Span(0, base, 0, base.size)]
+        return self._spans[base]
 
-    def read(self, signal: Signal, segments: Sequence[Segment] | None = None, start: int = 0) -> list[Run]:
-        """Return the runs of `signal`, or of `segments` of its base, beginning at `start`."""
-        base_runs, runs = self._get_base_runs(signal.base), []
+    def read(self, signal: Signal, segments: Sequence[Segment] | None = None, start: int = 0) -> list[Span]:
+        """Return the spans of `signal`, or of `segments` of its base, beginning at `start`."""
+        base_spans, spans = self._get_base_spans(signal.base), []
         for offset, length in get_segments(signal) if segments is None else segments:
-            runs += crop_runs(base_runs, offset, offset + length, start - offset)
+            spans += crop_spans(base_spans, offset, offset + length, start - offset)
             start += length
-        return runs
+        return spans
 
-    def read_concatenated(self, signals: Iterable[Signal]) -> list[Run]:
-        runs, start = [], 0
+    def read_concatenated(self, signals: Iterable[Signal]) -> list[Span]:
+        spans, start = [], 0
         for signal in signals:
-            runs += self.read(signal, start=start)
+            spans += self.read(signal, start=start)
             start += signal.size
-        return runs
+        return spans
 
     def write(
         self,
         signal: Signal,
-        runs: Sequence[Run],
+        spans: Sequence[Span],
         *,
         is_increment: bool = False,
         segments: Sequence[Segment] | None = None,
     ) -> None:
         """Set or increment `signal`, or `segments` of its base."""
         base, start = signal.base, 0
-        base_runs = self._get_base_runs(base)
+        base_spans = self._get_base_spans(base)
         for offset, length in get_segments(signal) if segments is None else segments:
             if not is_increment:
-                base_runs[:] = crop_runs(base_runs, 0, offset) + crop_runs(base_runs, offset + length, base.size)
-            base_runs += crop_runs(runs, start, start + length, offset - start)
+                base_spans[:] = crop_spans(base_spans, 0, offset) + crop_spans(base_spans, offset + length, base.size)
+            base_spans += crop_spans(spans, start, start + length, offset - start)
             start += length

@@ -1,25 +1,26 @@
-"""Assembly of an array from runs, using the cheapest JAX operation for their pattern."""
+"""Assembly of an array from spans, using the cheapest JAX operation for their pattern."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from nengo_rl.backends.compiler.memory import Run
-from nengo_rl.backends.compiler.program import Read
+from nengo_rl.backends.compiler.memory import Span
+from nengo_rl.backends.compiler.program import STEP_DTYPE, STEP_INDEX, Read
 
-MAX_SLICE_COUNT = 8  # A source with more runs than this is read through an index array.
+MAX_SLICE_COUNT = 8  # A source with more spans than this is read through an index array.
 
 
-def gather_runs(source: Array, runs: Sequence[Run], size: int) -> Array:
-    """Return the sum of many runs of one flat source, moving the largest blocks that divide them all."""
-    block = math.gcd(size, source.size, *(value for run in runs for value in (run.start, run.offset, run.length)))
-    targets = np.concatenate([np.arange(run.start, run.start + run.length, block) for run in runs]) // block
-    offsets = np.concatenate([np.arange(run.offset, run.offset + run.length, block) for run in runs]) // block
+def gather_spans(source: Array, spans: Sequence[Span], size: int) -> Array:
+    """Return the sum of many spans of one flat source, moving the largest blocks that divide them all."""
+    block = math.gcd(size, source.size, *(value for span in spans for value in (span.start, span.offset, span.length)))
+    targets = np.concatenate([np.arange(span.start, span.start + span.length, block) for span in spans]) // block
+    offsets = np.concatenate([np.arange(span.offset, span.offset + span.length, block) for span in spans]) // block
     order = np.argsort(targets, kind="stable")
     targets, offsets, blocks = targets[order], offsets[order], source.reshape(-1, block)
     ranks = np.arange(targets.size) - np.searchsorted(targets, targets)
@@ -33,42 +34,50 @@ def gather_runs(source: Array, runs: Sequence[Run], size: int) -> Array:
     return (values if indices.min() >= 0 else jnp.where(indices[..., None] >= 0, values, 0)).sum(axis=0).reshape(-1)
 
 
-def concatenate_runs(runs: Sequence[Run], sources: Mapping[int, Array], size: int, dtype: str) -> list[Array]:
-    """Return flat arrays, each a concatenation of disjoint runs, whose sum is that of `runs`."""
-    layers: list[list[Run]] = []
-    for run in sorted(runs):
-        layer = next((runs for runs in layers if runs[-1].start + runs[-1].length <= run.start), None)
+def concatenate_spans(spans: Sequence[Span], sources: Mapping[int, Array], size: int, dtype: str) -> list[Array]:
+    """Return flat arrays, each a concatenation of disjoint spans, whose sum is that of `spans`."""
+    layers: list[list[Span]] = []
+    for span in sorted(spans):
+        layer = next((spans for spans in layers if spans[-1].start + spans[-1].length <= span.start), None)
         if layer is None:
-            layers.append([run])
+            layers.append([span])
         else:
-            layer.append(run)
+            layer.append(span)
     terms = []
     for layer in layers:
         pieces, stop = [], 0
         for start, source, offset, length in layer:
-            pieces += [jnp.zeros(start - stop, dtype)] if start > stop else []
-            pieces.append(sources[source][offset : offset + length])
+            pieces += [lax.full((start - stop,), 0, dtype)] if start > stop else []
+            is_whole = length == sources[source].size
+            pieces.append(sources[source] if is_whole else lax.slice(sources[source], (offset,), (offset + length,)))
             stop = start + length
-        pieces += [jnp.zeros(size - stop, dtype)] if size > stop else []
-        terms.append(jnp.concatenate(pieces))
+        pieces += [lax.full((size - stop,), 0, dtype)] if size > stop else []
+        terms.append(lax.concatenate(pieces, 0))
     return terms
+
+
+def convert_array(array: Array, shape: tuple[int, ...], dtype: str) -> Array:
+    """`lax` traces several times faster than `jax.numpy`."""
+    return lax.reshape(array if array.dtype == dtype else lax.convert_element_type(array, dtype), shape)
 
 
 def evaluate_read(read: Read, arrays: Mapping[int, Array]) -> Array:
     size = math.prod(read.shape)
-    if not read.runs:
-        return jnp.zeros(read.shape, read.dtype)
-    if len(read.runs) == 1 and read.runs[0].length == size == arrays[read.runs[0].source].size:
-        return arrays[read.runs[0].source].astype(read.dtype).reshape(read.shape)
-    runs_by_source = defaultdict(list)
-    for run in read.runs:
-        runs_by_source[run.source].append(run)
-    sources = {source: arrays[source].astype(read.dtype).reshape(-1) for source in runs_by_source}
-    terms, sliced_runs = [], []
-    for source, runs in runs_by_source.items():
-        if len(runs) > MAX_SLICE_COUNT:
-            terms.append(gather_runs(sources[source], runs, size))
+    if read.dtype == STEP_DTYPE:
+        return lax.broadcast(arrays[STEP_INDEX], read.shape)
+    if not read.spans:
+        return lax.full(read.shape, 0, read.dtype)
+    if len(read.spans) == 1 and read.spans[0].length == size == arrays[read.spans[0].source].size:
+        return convert_array(arrays[read.spans[0].source], read.shape, read.dtype)
+    spans_by_source = defaultdict(list)
+    for span in read.spans:
+        spans_by_source[span.source].append(span)
+    sources = {source: convert_array(arrays[source], (arrays[source].size,), read.dtype) for source in spans_by_source}
+    terms, sliced_spans = [], []
+    for source, spans in spans_by_source.items():
+        if len(spans) > MAX_SLICE_COUNT:
+            terms.append(gather_spans(sources[source], spans, size))
         else:
-            sliced_runs += runs
-    terms += concatenate_runs(sliced_runs, sources, size, read.dtype)
-    return sum(terms[1:], terms[0]).reshape(read.shape)
+            sliced_spans += spans
+    terms += concatenate_spans(sliced_spans, sources, size, read.dtype)
+    return lax.reshape(reduce(lax.add, terms), read.shape)

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from nengo.builder import Operator
 
+HOST_KEY = "host"
+
 
 def schedule_groups(
     operators: Sequence[Operator],
@@ -13,7 +15,8 @@ def schedule_groups(
 ) -> Iterator[list[Operator]]:
     """Yield groups of independent operators with equal merge keys, in dependency order.
 
-    Operators with the key None cost nothing and go first. Otherwise the key with the largest
+    Operators with the key None cost nothing and go first. Host operators follow if all are ready,
+    because that leaves the kernels in one native routine. Otherwise the key with the largest
     fraction of its remaining operators ready goes next, which keeps the group count low.
     """
     indices = {op: index for index, op in enumerate(operators)}
@@ -24,7 +27,7 @@ def schedule_groups(
         if predecessor_counts[op] == 0:
             ready[merge_keys[op]].append(op)
     while ready:
-        key = None if None in ready else max(ready, key=lambda k: len(ready[k]) / remaining_counts[k])
+        key = None if None in ready else max(ready, key=lambda k: (len(ready[k]) / remaining_counts[k], k == HOST_KEY))
         group = sorted(ready.pop(key), key=indices.__getitem__)
         remaining_counts[key] -= len(group)
         yield group

@@ -11,33 +11,29 @@ import numpy as np
 from nengo.builder import Operator, Signal
 from nengo.builder.processes import SimProcess
 from nengo.dists import Gaussian, Uniform
-from nengo.processes import FilteredNoise, Piecewise, PresentInput, WhiteNoise, WhiteSignal
+from nengo.processes import BrownNoise, FilteredNoise, Piecewise, PresentInput, WhiteNoise, WhiteSignal
 from numpy.typing import NDArray
 
-from nengo_rl.backends.restart import create_rng
+from nengo_rl.backends.restart import SeededProcess
 
 type Generator = Callable[[NDArray[np.int64]], NDArray]  # Consecutive step numbers -> one row each
 
 
 class SimTable(Operator):
-    """Sets `output` to the row that `generate` returns for the current step."""
+    """Sets `output` to the current step's row of the process of `source`."""
 
-    def __init__(self, output: Signal, generate: Generator, source: SimProcess) -> None:
+    def __init__(self, output: Signal, source: SimProcess) -> None:
         super().__init__()
-        self.output, self._generate, self.source = output, generate, source
+        self.output, self.source = output, source
         self.sets = [output]
         self.incs: list[Signal] = []
         self.reads: list[Signal] = []
         self.updates: list[Signal] = []
-        self._first_step, self._rows = 1, np.zeros((0, output.size))
 
-    def restart(self, index: int, dt: float, seed: int) -> None:
-        """Draw the rows from the stream for `seed` of the source operator, which has `index` in the model."""
-        process = self.source.process
-        if type(process) in (WhiteNoise, FilteredNoise, WhiteSignal):
-            generate = create_generator(process, self.output.shape, dt, create_rng(process.seed, index, seed))
-            self._generate, self._rows = generate or self._generate, self._rows[:0]
-            self._first_step = 1
+    def restart(self, process: SeededProcess, dt: float) -> None:
+        """Start the stream of `process`, which is the source's with a seed."""
+        self._generate = create_generator(process, self.output.shape, dt)
+        self._first_step, self._rows = 1, np.zeros((0, self.output.size))
 
     def get_rows(self, first_step: int, row_count: int) -> NDArray:
         """Return the rows from `first_step` on. Rows that an interrupted chunk left are reused."""
@@ -49,6 +45,10 @@ class SimTable(Operator):
         self._first_step, self._rows = first_step, rows
         return rows[:row_count]
 
+    def get_row(self, step: int) -> NDArray:
+        """Return the row of a step that the last call of `get_rows` covered."""
+        return self._rows[step - self._first_step]
+
 
 def create_noise_generator(process: WhiteNoise, size: int, dt: float, rng: np.random.RandomState) -> Generator:
     scale = 1 / np.sqrt(dt) if process.scale else 1
@@ -57,9 +57,7 @@ def create_noise_generator(process: WhiteNoise, size: int, dt: float, rng: np.ra
     return lambda steps: scale * np.concatenate([process.dist.sample(1, size, rng=rng) for _ in steps])
 
 
-def create_piecewise_generator(process: Piecewise, dt: float) -> Generator | None:
-    if any(callable(value) for value in process.data.values()):
-        return None
+def create_piecewise_generator(process: Piecewise, dt: float) -> Generator:
     times, values = zip(*sorted(process.data.items()), strict=True)
     if process.interpolation == "zero":
         rows = np.vstack([np.zeros(process.size_out), *values])
@@ -68,15 +66,17 @@ def create_piecewise_generator(process: Piecewise, dt: float) -> Generator | Non
     return lambda steps: interpolate(steps * dt)
 
 
-def create_generator(
-    process: nengo.Process, shape: tuple[int, ...], dt: float, rng: np.random.RandomState
-) -> Generator | None:
-    """Return the generator of a stock process without input, or None for any other process."""
-    if type(process) in (WhiteNoise, FilteredNoise):
-        return create_noise_generator(process, shape[0], dt, rng)
+def has_table(process: nengo.Process) -> bool:
     if type(process) is Piecewise:
+        return not any(callable(value) for value in process.data.values())
+    return type(process) in (WhiteNoise, FilteredNoise, BrownNoise, WhiteSignal, PresentInput)
+
+
+def create_generator(seeded: SeededProcess, shape: tuple[int, ...], dt: float) -> Generator:
+    process = seeded.process
+    if isinstance(process, Piecewise):
         return create_piecewise_generator(process, dt)
-    if type(process) in (WhiteSignal, PresentInput):  # Their step functions are lookups.
-        get_row = process.make_step((0,), shape, dt, rng, {})
-        return lambda steps: np.array([get_row(time) for time in (steps * dt).tolist()])
-    return None
+    if isinstance(process, WhiteNoise | FilteredNoise):
+        return create_noise_generator(process, shape[0], dt, seeded.get_rng(None))
+    get_row = process.make_step((0,), shape, dt, seeded.get_rng(None), {})  # The step function is a lookup.
+    return lambda steps: np.array([get_row(time) for time in (steps * dt).tolist()])

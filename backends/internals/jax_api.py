@@ -1,8 +1,22 @@
 """JAX's private and experimental APIs."""
 
-import jax
-from jax._src import hardware_utils, xla_bridge
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
 
+import jax
+import numpy as np
+from jax._src import compiler, config, hardware_utils, xla_bridge
+from jax.experimental.compilation_cache import compilation_cache
+from jax.experimental.xla_metadata import xla_metadata_call
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+from jaxlib import xla_client
+from numpy.typing import NDArray
+
+call_with_metadata = xla_metadata_call
+reset_persistent_cache = compilation_cache.reset_cache
 has_nvidia_gpu = hardware_utils.has_visible_nvidia_gpu
 
 
@@ -28,3 +42,91 @@ def add_cuda_backend() -> None:
             xla_bridge._plugins_registered = False
             xla_bridge._discover_and_register_pjrt_plugins()
         xla_bridge._backends["cuda"] = xla_bridge._init_backend("cuda")
+
+
+def convert_to_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
+    from jax.experimental import jax2tf  # It imports TensorFlow.
+
+    return jax2tf.convert(function, with_gradient=False, native_serialization_platforms=("cpu", "cuda"))
+
+
+@contextmanager
+def use_precision(dtype: str) -> Iterator[None]:
+    """Make `dtype` the default of new arrays, and let 64-bit arguments keep their dtype."""
+    with jax.enable_x64(dtype == "float64"), config.explicit_x64_dtypes("allow"):
+        yield
+
+
+@lru_cache(maxsize=1024)
+def describe_array(shape: tuple[int, ...], dtype: np.dtype, device: Any) -> tuple[Any, Any]:
+    return jax.core.ShapedArray(shape, dtype), jax.sharding.make_single_device_sharding(device)
+
+
+def put_array(array: NDArray, device: Any) -> jax.Array:
+    """Copy `array` to `device`. Unlike `jax.device_put`, it keeps 64-bit dtypes under any configuration."""
+    return xla_client.batched_device_put(
+        *describe_array(array.shape, array.dtype, device),
+        [array],
+        [device],
+        force_copy=True,
+        host_buffer_semantics=xla_client.HostBufferSemantics.IMMUTABLE_ONLY_DURING_CALL,
+        enable_x64=True,
+    )
+
+
+class Executable:
+    """A lowered function, compiled for `device` with XLA's `options`, and called with a flat list of arrays.
+
+    A call depends on no JAX configuration, and on a CPU it starts on the calling thread.
+    """
+
+    def __init__(self, lowered: Any, device: Any, options: Mapping[str, Any]) -> None:
+        lowering, client = lowered._lowering, device.client
+        compile_options = compiler.get_compile_options(1, 1, np.array([[device]]), dict(options), backend=client)
+        # The CPU client hands an executable to a worker thread, unless it has a callback.
+        unused_callbacks = [print] if device.platform == "cpu" else []
+        callbacks = list(lowering.compile_args["host_callbacks"]) or unused_callbacks
+        self.loaded = compiler.compile_or_get_cached(
+            client, lowered.compiler_ir(), compile_options, callbacks, xla_client.DeviceList((device,))
+        )
+        # JAX passes the arrays that the function closes over as leading arguments.
+        self._constants = [put_array(np.asarray(array), device) for array in lowering.const_args]
+        self._result_handlers = [
+            xla_client.array_result_handler(*describe_array(aval.shape, aval.dtype, device), committed=True)
+            for aval in lowering.compile_args["global_out_avals"]
+        ]
+
+    def __call__(self, arguments: list[jax.Array]) -> list[jax.Array]:
+        return self.loaded.execute_sharded(self._constants + arguments).consume_with_handlers(self._result_handlers)
+
+
+_callback_primitive = Primitive("nengo_rl_callback")
+_callback_primitive.multiple_results = True
+
+
+@_callback_primitive.def_abstract_eval
+def get_callback_types(*operands: Any, callback: Any, result_type: Any, updated_count: int) -> list[Any]:
+    return [*operands[:updated_count], result_type]
+
+
+def lower_callback(context: Any, *operands: Any, callback: Any, result_type: Any, updated_count: int) -> Any:
+    context.module_context.add_host_callback(callback)
+    aliases = {index: index for index in range(updated_count)}
+    rule = jax.ffi.ffi_lowering("xla_buffer_python_cpu_callback", operand_output_aliases=aliases)
+    return rule(context, *operands, index=np.uint64(len(context.module_context.host_callbacks) - 1))
+
+
+mlir.register_lowering(_callback_primitive, lower_callback, platform="cpu")
+
+
+def call_with_buffers(
+    callback: Callable[..., None], updated: Sequence[jax.Array], operands: Sequence[jax.Array], result_type: Any
+) -> list[jax.Array]:
+    """Call `callback(context, *updated, *operands, *updated, result)` on XLA's own CPU buffers.
+
+    Returns `[*updated, result]`. It is JAX's `buffer_callback` without the cost of pytrees.
+    """
+    result_type = jax.core.ShapedArray(result_type.shape, result_type.dtype)
+    return _callback_primitive.bind(
+        *updated, *operands, callback=callback, result_type=result_type, updated_count=len(updated)
+    )

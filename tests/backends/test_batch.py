@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import nengo_rl
+from nengo_rl.backends.compiler.planner import Planner
 
 from helpers import PONG, simulate, wire_actor_critic
 
@@ -44,6 +45,39 @@ def test_vectorized_stqn_replays_as_it_does_alone():
         (expected,) = simulate(network, 200, dt=0.125)
         assert np.ptp(expected[-1], axis=0).max() > 0.05
         np.testing.assert_allclose(data[network.probes[0]], expected, atol=0.01)
+
+
+@pytest.mark.parametrize("is_vectorized", [False, True])
+def test_members_share_one_plan_and_accept_writes_between_runs(monkeypatch, is_vectorized):
+    def create_network(seed):
+        with nengo.Network(seed=seed) as network:
+            cells = nengo.Ensemble(10, 1, noise=nengo.processes.WhiteNoise())
+            nengo.Connection(nengo.Node(lambda t: np.sin(100 * t) / (seed + 1)), cells, synapse=0.001 * (seed + 1))
+            nengo.Probe(cells, synapse=0.01, sample_every=0.003)
+        return network
+
+    def get_voltage(simulator):
+        return simulator.model.sig[simulator.model.toplevel.ensembles[0].neurons]["voltage"]
+
+    networks, plans, create_plan = [create_network(seed) for seed in range(3)], [], Planner.create_plan
+    monkeypatch.setattr(Planner, "create_plan", lambda planner: plans.append(planner) or create_plan(planner))
+    with nengo_rl.BatchSimulator(networks, is_vectorized=is_vectorized) as batch:
+        batch.run_steps(5)
+        batch.reset()
+        batch.run_steps(20)
+        batch.simulators[1].write_signals({get_voltage(batch.simulators[1]): 0.9})
+        batch.run_steps(20)
+        batch.run_steps(20)
+        voltages = [simulator.read_signal(get_voltage(simulator)) for simulator in batch.simulators]
+    assert len(plans) == 1
+    for index, network in enumerate(networks):
+        with nengo.Simulator(network, progress_bar=False) as reference:
+            reference.run_steps(20)
+            if index == 1:
+                reference.signals[get_voltage(reference)] = 0.9
+            reference.run_steps(40)
+            np.testing.assert_allclose(voltages[index], reference.signals[get_voltage(reference)], atol=1e-9)
+        np.testing.assert_allclose(batch.data[index][network.probes[0]], reference.data[network.probes[0]], atol=1e-9)
 
 
 def test_networks_of_different_structure_are_refused():

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nengo.processes import FilteredNoise, Piecewise, WhiteNoise, WhiteSignal
+from nengo.processes import BrownNoise, FilteredNoise, Piecewise, WhiteNoise, WhiteSignal
 
 import nengo_rl
-from nengo_rl.backends.compiler.loop import LoopInput, create_loop
+from nengo_rl.backends.compiler.compilation import trace_loop
+from nengo_rl.backends.compiler.loop import LoopInput
 from nengo_rl.backends.internals.jax_api import has_nvidia_gpu
 
 from helpers import assert_matches_reference, run_process, simulate, wire_actor_critic
@@ -42,6 +43,7 @@ def create_channel(neuron_type=None, rule_type=None):
         nengo.AdaptiveLIFRate(),
         nengo.Tanh(),
         nengo.LIF(),
+        nengo.LIF(tau_rc=0.002),
         nengo.AdaptiveLIF(),
         nengo.SpikingRectifiedLinear(),
         nengo_rl.ExactLIF(),
@@ -49,26 +51,29 @@ def create_channel(neuron_type=None, rule_type=None):
     ids=repr,
 )
 def test_neuron_types_match_the_reference(neuron_type):
-    assert_matches_reference(create_channel(neuron_type), 300, 0.02 if neuron_type.spiking else 1e-4)
+    assert_matches_reference(
+        create_channel(neuron_type), 300, 0.02 if isinstance(neuron_type, nengo_rl.ExactLIF) else 1e-9
+    )
 
 
 @pytest.mark.parametrize("rule_type", [nengo.PES(), nengo.RLS(), nengo.BCM(), nengo.Oja(), nengo.Voja()], ids=repr)
-def test_learning_rules_match_the_reference_in_double_precision(rule_type):
-    assert_matches_reference(create_channel(rule_type=rule_type), 200, 1e-8, dtype="float64")
+def test_learning_rules_match_the_reference(rule_type):
+    assert_matches_reference(create_channel(rule_type=rule_type), 200, 1e-8)
 
 
 def test_processes_and_synapses_match_the_reference_without_host_calls():
     with nengo.Network(seed=0) as network:
         for process in (
             WhiteNoise(seed=1),
-            FilteredNoise(seed=2),
+            FilteredNoise(),
+            BrownNoise(),
             Piecewise({0.01: 1, 0.5: -2}),
             Piecewise({0: 0, 2: 1}, "linear"),
         ):
             source = nengo.Node(process)
             for synapse in (None, 0, nengo.Alpha(0.01), nengo.Triangle(0.01), nengo.LinearFilter([1, 2], [0.1, 1])):
                 nengo.Probe(source, synapse=synapse)
-    assert_matches_reference(network, 2500, 1e-8, dtype="float64")
+    assert_matches_reference(network, 2500, 1e-8)
     with nengo_rl.Simulator(network, progress_bar=False) as simulator:
         assert simulator.host_operators == []
 
@@ -158,7 +163,7 @@ def test_host_calls_stay_on_the_calling_thread_and_raise_their_own_errors():
     with nengo_rl.Simulator(network, dt=0.05, progress_bar=False) as simulator:
         with pytest.raises(KeyError, match="late"):
             simulator.run(10)
-        assert simulator.n_steps == 21
+        assert simulator.n_steps == 20
     assert threads == {threading.current_thread()}
 
 
@@ -199,12 +204,10 @@ print([name for name in before if before[name] != jax.config.values[name]])
 )
 def test_batched_program_lowers_for_cuda(env_id, model):
     agent = nengo_rl.Agent(env_id, model=model, compile_environment=True)
-    execution = agent._runner.simulator.execution
-    arrays = (execution.state, execution.constants, [], np.float32(1))
+    runner = agent._runner.simulator.execution.runner
+    arrays = (runner.state, [], runner.constants, [], [])
     batched = jax.tree.map(lambda array: jax.ShapeDtypeStruct((8, *array.shape), array.dtype), arrays)
-    loop = create_loop(execution.plan.program, is_single_cpu=False)
-    exported = jax.export.export(jax.jit(lambda inputs: loop(inputs).state), platforms=["cuda"])(
-        LoopInput(*batched, [], np.int32(1))
-    )
-    assert exported.platforms == ("cuda",)
-    assert "callback" not in exported.mlir_module()
+    types = LoopInput(*batched, *[jax.ShapeDtypeStruct((), np.int32)] * 4)
+    module = trace_loop(runner.plan.program, "gpu", True, types).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.while" in module
+    assert "callback" not in module

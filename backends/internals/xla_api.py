@@ -1,0 +1,24 @@
+"""XLA's undocumented compiler options and attributes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nengo_rl.backends.internals.jax_api import call_with_metadata
+
+# A time step takes microseconds, less than a transfer of work between threads. Plain reductions
+# vectorize better than tree reductions. A hoisted loop invariant is one more routine to compile, and
+# LLVM's level 1 vectorizes as well as level 3.
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,while-loop-invariant-code-motion",
+}
+
+
+def compile_as_unit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Have XLA's CPU backend emit `function` as one native routine instead of one per operation.
+
+    Scheduling single operations costs more than most of them do, and it moves the loop to a
+    worker thread. XLA ignores the request if it cannot honor it.
+    """
+    return call_with_metadata(function, xla_cpu_small_call="true", inlineable="false")
