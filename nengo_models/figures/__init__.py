@@ -8,15 +8,27 @@ from nengo_rl.figures.maps import (
     plot_successor_field,
     plot_value_map,
 )
+from nengo_rl.figures.recordings import (
+    compute_event_average,
+    compute_rate_map,
+    plot_event_average,
+    plot_rate_map,
+    plot_trajectories,
+)
 from nengo_rl.figures.spikes import plot_phase_precession, plot_spike_raster
 
 __all__ = [
+    "compute_event_average",
+    "compute_rate_map",
+    "plot_event_average",
     "plot_firing_field",
     "plot_learning_curve",
     "plot_phase_precession",
     "plot_policy_map",
+    "plot_rate_map",
     "plot_similarity_map",
     "plot_spike_raster",
     "plot_successor_field",
+    "plot_trajectories",
     "plot_value_map",
 ]

@@ -1,50 +1,60 @@
 """Maps over two observation variables. `extent` is in scale units on each side of the mean."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.encoders import Encoder
 from nengo_rl.encoders.phases import PhaseEncoder
-from nengo_rl.figures.axes import resolve_axes
+from nengo_rl.figures.axes import draw_map, resolve_axes, set_labels
 from nengo_rl.figures.slices import (
+    Slice,
     compute_readout,
     convert_to_observation_units,
     create_slice,
     get_actor_critic_network,
 )
 from nengo_rl.runtime.agent import Agent
+from nengo_rl.runtime.environment import get_observation_labels
 
 RESOLUTION = 61
 
 
-def draw_map(axes: Axes | None, x: NDArray, y: NDArray, values: NDArray, labels: tuple[str, ...], **style: Any) -> Axes:
-    """Draw `values`, (y, x), with the labels of the x axis, the y axis and the color bar."""
-    axes = resolve_axes(axes, (5.2, 4.2))
-    ticks = style.pop("ticks", None)
-    mesh = axes.pcolormesh(x, y, values, shading="nearest", rasterized=True, **style)
-    axes.set(xlabel=labels[0], ylabel=labels[1])
-    axes.figure.colorbar(mesh, ax=axes, label=labels[2], ticks=ticks)
-    return axes
+def get_task_axes(agent: Agent, variables: tuple[int, int], grid: Slice) -> tuple[NDArray, NDArray, tuple[str, ...]]:
+    """Return the coordinates of `grid` in the units of the observation, and the labels of its two axes."""
+    x, y = map(partial(convert_to_observation_units, agent), variables, (grid.x, grid.y), strict=True)
+    labels = dict(enumerate(get_observation_labels(agent.env) if agent.network.preprocessor is None else ()))
+    return x, y, tuple(labels.get(index, f"Variable {index}") for index in variables)
 
 
 def plot_firing_field(
-    encoder: Encoder,
+    encoder: Encoder | Agent,
     cell_index: int = 0,
     *,
     variables: tuple[int, int] = (0, 1),
-    extent: float = 10.0,
+    extent: float | None = None,
     axes: Axes | None = None,
 ) -> Axes:
-    """Plot the firing rate of one neuron of any encoder."""
-    grid = create_slice(encoder, variables, extent, RESOLUTION)
-    rates = grid.reshape_values(encoder.compute_rates(grid.rows)[:, cell_index])
-    return draw_map(
-        axes, grid.x, grid.y, rates, (*(f"Variable {index} (scale units)" for index in variables), "Rate (Hz)")
-    )
+    """Plot the firing rate of one neuron of any encoder.
+
+    Args:
+        encoder: With an agent instead, the map is in the task's units, and has what the encoder has learned.
+        extent: By default 10, or 2.5 for an agent.
+    """
+    if isinstance(encoder, Agent):
+        agent, encoder = encoder, get_actor_critic_network(encoder).encoder
+        grid = create_slice(encoder, variables, extent or 2.5, RESOLUTION)
+        (x, y, labels), rates = get_task_axes(agent, variables, grid), encoder.compute_rates(grid.rows, agent.state)
+    else:
+        grid = create_slice(encoder, variables, extent or 10.0, RESOLUTION)
+        x, y, rates = grid.x, grid.y, encoder.compute_rates(grid.rows)
+        labels = tuple(f"Variable {index} (scale units)" for index in variables)
+    return draw_map(axes, x, y, grid.reshape_values(rates[:, cell_index]), (*labels, "Rate (Hz)"))
 
 
 def plot_similarity_map(
@@ -59,31 +69,26 @@ def plot_similarity_map(
 
 def evaluate_agent(
     agent: Agent, variables: tuple[int, int], extent: float
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+) -> tuple[NDArray, NDArray, tuple[str, ...], NDArray, NDArray]:
     grid = create_slice(get_actor_critic_network(agent).encoder, variables, extent, RESOLUTION)
     values, policy = map(grid.reshape_values, compute_readout(agent, grid.rows))
-    return (
-        convert_to_observation_units(agent, variables[0], grid.x),
-        convert_to_observation_units(agent, variables[1], grid.y),
-        values,
-        policy,
-    )
+    return *get_task_axes(agent, variables, grid), values, policy
 
 
 def plot_value_map(
     agent: Agent, *, variables: tuple[int, int] = (0, 1), extent: float = 2.5, axes: Axes | None = None
 ) -> Axes:
     """Plot the critic's value, with the other variables at their means."""
-    x, y, values, _ = evaluate_agent(agent, variables, extent)
-    return draw_map(axes, x, y, values, (*(f"Variable {index}" for index in variables), "Value"))
+    x, y, labels, values, _ = evaluate_agent(agent, variables, extent)
+    return draw_map(axes, x, y, values, (*labels, "Value"))
 
 
 def plot_policy_map(
     agent: Agent, *, variables: tuple[int, int] = (0, 1), extent: float = 2.5, axes: Axes | None = None
 ) -> Axes:
     """Plot the most probable value of the first action variable; in [-1, 1] if it is continuous."""
-    x, y, _, policy = evaluate_agent(agent, variables, extent)
-    labels = (*(f"Variable {index}" for index in variables), "Action")
+    x, y, labels, _, policy = evaluate_agent(agent, variables, extent)
+    labels = (*labels, "Action")
     if not agent.network.environment.driver.actions.counts:
         return draw_map(axes, x, y, policy[..., 0], labels, cmap="RdBu_r", vmin=-1, vmax=1)
     count = policy.shape[-1]
@@ -94,18 +99,33 @@ def plot_policy_map(
 
 
 def plot_successor_field(
-    successors: NDArray, centers: NDArray, position: tuple[float, float], *, axes: Axes | None = None
+    successors: NDArray,
+    centers: NDArray,
+    position: ArrayLike,
+    *,
+    part: Literal["row", "column"] = "row",
+    labels: Sequence[str] = ("x (pixels)", "y (pixels)"),
+    axes: Axes | None = None,
 ) -> Axes:
-    """Plot the row of the successor matrix for the place cell that is nearest to `position`.
+    """Plot a row or a column of the successor matrix, for the place cell that is nearest to `position`.
 
     Args:
         successors: M[cell, successor], such as `agent.state["successors"]`.
-        centers: `PlaceCells.centers`.
+        centers: The centers of the cells, on a line or a grid.
+        part: "row" shows where the stimulus goes from the cell. "column" shows the cell's firing
+            field: the positions that lead to it.
+        labels: Those of the axes, such as `agent.env.metadata["observation_labels"]`.
     """
-    cell, axis = np.linalg.norm(centers - position, axis=1).argmin(), np.unique(centers[:, 0])
-    field = successors[cell].reshape(len(axis), len(axis)).T
-    axes = draw_map(
-        axes, axis, axis, field.clip(1e-4), ("x (pixels)", "y (pixels)", "Discounted occupancy"), norm="log"
-    )
+    if part not in ("row", "column"):
+        raise ValueError(f"part must be 'row' or 'column', got {part!r}")
+    cell = np.linalg.norm(centers - np.asarray(position), axis=1).argmin()
+    field, name = successors[cell] if part == "row" else successors[:, cell], "Discounted occupancy"
+    if centers.shape[1] == 1:
+        axes = resolve_axes(axes)
+        axes.plot(centers[:, 0], field)
+        axes.axvline(centers[cell, 0], color="red", linewidth=1)
+        return set_labels(axes, labels[0], name)
+    x, y = map(np.unique, centers.T)
+    axes = draw_map(axes, x, y, field.reshape(len(x), len(y)).T.clip(1e-4), (*labels, name), norm="log")
     axes.plot(*centers[cell], "r+")
     return axes

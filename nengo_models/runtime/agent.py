@@ -2,8 +2,9 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
@@ -16,19 +17,20 @@ from nengo_rl.backends.interrupts import defer_signals
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.runtime.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from nengo_rl.runtime.compatibility import check_compatibility, create_stored_config
+from nengo_rl.runtime.compatibility import check_compatibility, create_loaded_config
 from nengo_rl.runtime.config_files import ConfigSource, create_config
+from nengo_rl.runtime.edits import EditGuard, create_readonly_view
 from nengo_rl.runtime.environment import AgentEnvironment, get_observation_labels
 from nengo_rl.runtime.history import Episode, History
 from nengo_rl.runtime.inference import Inference
+from nengo_rl.runtime.instruments import Instrumentation
 from nengo_rl.runtime.lesion import Lesion, create_lesion
 from nengo_rl.runtime.logged_info import check_logged_info
-from nengo_rl.runtime.network import Mode
-from nengo_rl.runtime.network_runner import NO_INSTRUMENTS, Instruments, NetworkRunner, create_runner
+from nengo_rl.runtime.network_runner import NetworkRunner, create_runner
 from nengo_rl.runtime.protocol import Protocol, Span
 from nengo_rl.runtime.recording.data import Recording
 from nengo_rl.runtime.recording.recorder import Recorder, check_count
-from nengo_rl.runtime.training import PROGRESS_INTERVAL, Trainer
+from nengo_rl.runtime.training import Trainer, train_estimator
 
 UNLIMITED_STEPS = 2**53
 
@@ -66,11 +68,10 @@ class Agent:
         self.config, self.preprocessor = self._environment.config, self._environment.preprocessor
         check_logged_info(self.config)
         self.activity: str | None = None
-        self._lesions: list[Lesion] = []
-        self._training_recorder: Recorder | None = None
+        self._instrumentation = Instrumentation(self._environment)
         start_time = time.process_time()
         self._create_runners()
-        self._protocol = Protocol(self._environment, getattr(self.network, "controller", None))
+        self._protocol = Protocol(self._environment, getattr(self._runner.network, "controller", None))
         self.timing["cpu_seconds"] = time.process_time() - start_time
 
     def _create_runners(self, trainer: Trainer | None = None) -> None:
@@ -78,7 +79,7 @@ class Agent:
         self._runner = create_runner(self._environment, "train", is_compiled=self.config.compile_environment)
         self._trainer: Trainer = trainer or Trainer(self._runner, self.config)
         self._inference = Inference(self._environment)
-        self._training_instruments, self._training_mode = NO_INSTRUMENTS, "train"
+        self._edit_guard = EditGuard(self._runner.network)
         if trainer:
             self._runner.restore_snapshot(trainer.latest, len(trainer.history))
             trainer.replace_runner(self._runner, is_equivalent=True)
@@ -89,27 +90,13 @@ class Agent:
             self._close_runners()
             self._create_runners(self._trainer)
 
-    def _get_instruments(self, recorder: Recorder | None = None) -> Instruments:
-        return Instruments(tuple(self._lesions), recorder)
-
-    def _select_training_runner(self) -> None:
-        """Give the trainer a runner that has the current instruments, and the lesions and the mode of its phase."""
-        span, previous_runner = self._trainer.span, self._trainer.runner
-        instruments = Instruments((*self._lesions, *span.lesions), self._training_recorder)
-        mode: Mode = "train" if span.is_learning else "sample"
-        if (instruments, mode) == (self._training_instruments, self._training_mode):
-            return
-        runner, is_compiled = self._runner, self.config.compile_environment
-        if (instruments, mode) != (NO_INSTRUMENTS, "train"):
-            runner = create_runner(self._environment, mode, is_compiled=is_compiled, instruments=instruments)
-        self._trainer.replace_runner(runner, instruments.lesions == self._training_instruments.lesions)
-        self._training_instruments, self._training_mode = instruments, mode
-        if previous_runner is not self._runner:
-            previous_runner.close()
+    def _select_runner(self) -> None:
+        self._instrumentation.select_runner(self._trainer, self._runner)
 
     def _get_network_runner(self, feature: str) -> NetworkRunner:
         if not isinstance(self._runner, NetworkRunner):
             raise ValueError(f"{feature} needs a Nengo model, and model={self.config.model!r} is not one")
+        self._edit_guard.check_edits()
         return self._runner
 
     @property
@@ -121,9 +108,10 @@ class Agent:
     def network(self) -> Any:
         """The network that is trained, with `environment`, `controller` and the controller's attributes.
 
+        It is already built, so an edit raises a ValueError, at once or in the agent's next call.
         None for a baseline that is not a Nengo model.
         """
-        return self._runner.network
+        return self._edit_guard.expose_network()
 
     @property
     def regressor(self) -> Any:
@@ -151,6 +139,7 @@ class Agent:
 
     @property
     def timing(self) -> dict[str, float]:
+        self._trainer.collect_spike_totals()
         return self._trainer.timing
 
     @property
@@ -160,8 +149,12 @@ class Agent:
 
     @property
     def state(self) -> Mapping[str, NDArray]:
-        """The learned arrays by name, such as "weights"."""
-        return MappingProxyType(self._trainer.latest.state)
+        """The learned arrays by name, such as "weights". They are read-only."""
+        return MappingProxyType({name: create_readonly_view(x) for name, x in self._trainer.latest.state.items()})
+
+    def set_state(self, arrays: Mapping[str, ArrayLike]) -> None:
+        """Replace some arrays of `state`. A partial training episode then starts again."""
+        self._trainer.set_state(arrays)
 
     def create_environment(self, **env_kwargs: Any) -> gym.Env:
         """Return a new environment in the state of the agent's own, or that one if it was given an instance."""
@@ -185,6 +178,7 @@ class Agent:
             raise ValueError(f"max_steps must be a non-negative integer, got {max_steps!r}")
         if max_steps and self._protocol.is_complete(self._trainer):
             raise ValueError("The last of the phases has ended; to train on, save the agent and load it with phases=[]")
+        self._edit_guard.check_edits()
         total_steps = UNLIMITED_STEPS if self.config.phases else self.config.max_steps
         last_step = total_steps if max_steps is None else self.step_count + int(max_steps)
         with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
@@ -192,34 +186,31 @@ class Agent:
             def has_signal() -> bool:
                 return bool(received)
 
+            def end_episode(episode: Episode) -> Any:
+                result = callback and callback(episode)
+                self._select_runner()  # The callback can start or end a lesion.
+                return result
+
             if self.step_count < last_step and self.preprocessor.needs_training:
                 self._train_preprocessor(has_signal, on_progress)
             for span in () if self.preprocessor.needs_training else self._protocol.iterate_spans(self._trainer):
                 if not self._trainer.has_completed(span):
                     self._enter_span(span)
-                    self._select_training_runner()
-                    is_stopped = self._trainer.train_until(last_step, callback, on_progress, has_signal)
+                    self._select_runner()
+                    with self._edit_guard.allow_attributes():
+                        is_stopped = self._trainer.train_until(
+                            last_step, callback and end_episode, on_progress, has_signal
+                        )
                     if is_stopped or self.step_count >= last_step:
                         break
         return self.history
 
     def _train_preprocessor(self, should_stop: Callable[[], Any], on_progress: Callable[[], Any] | None) -> None:
-        progress_time, timing, start_time = 0.0, self.timing, time.process_time()
-
-        def report_activity(activity: str) -> None:
-            nonlocal progress_time
-            is_due = activity != self.activity or time.perf_counter() - progress_time > PROGRESS_INTERVAL
-            if is_due:
-                self.activity, progress_time = activity, time.perf_counter()
-            if should_stop() or (is_due and on_progress and on_progress()):
-                raise InterruptedError
-
-        try:
-            self.preprocessor.train_estimator(self.env, report_activity)
-        except InterruptedError:
+        timing, start_time = self.timing, time.process_time()
+        if not train_estimator(
+            self.preprocessor, self.env, partial(setattr, self, "activity"), should_stop, on_progress
+        ):
             return
-        finally:
-            self.activity = None
         self._close_runners()
         self._environment.apply_preprocessor()
         self._create_runners()
@@ -241,10 +232,16 @@ class Agent:
     ) -> History:
         if episode_count < 1:
             raise ValueError(f"episode_count must be at least 1, got {episode_count}")
+        self._edit_guard.check_edits()
         seed = derive_seed(self.config.seed if seed is None else seed, "evaluation")
         try:
             return self._inference.run_episodes(
-                self._trainer.latest, episode_count, deterministic, seed, env, self._get_instruments(recorder)
+                self._trainer.latest,
+                episode_count,
+                deterministic,
+                seed,
+                env,
+                self._instrumentation.get_instruments(recorder),
             )
         finally:
             self._trainer.needs_restore |= (
@@ -280,15 +277,21 @@ class Agent:
             reward: The reward since the previous call, for a controller that reads it.
             action_mask: The environment's `info["action_mask"]`.
         """
+        self._edit_guard.check_edits(is_frequent=True)
         snapshot = self._trainer.latest
         return self._inference.predict_action(
-            snapshot, observation, deterministic, episode_start, reward, action_mask, self._get_instruments()
+            snapshot,
+            observation,
+            deterministic,
+            episode_start,
+            reward,
+            action_mask,
+            self._instrumentation.get_instruments(),
         )
 
-    @contextmanager
     def lesion(
         self, target: str, *, fraction: float | None = None, indices: ArrayLike | None = None, seed: int | None = None
-    ) -> Iterator[Lesion]:
+    ) -> AbstractContextManager[Lesion]:
         """Silence neurons within a `with` block, in training, evaluation, recording and prediction.
 
         Lesions nest, and are not saved. If the lesions differ between two calls of `train`, a partial
@@ -302,11 +305,7 @@ class Agent:
         """
         seed = self.config.seed if seed is None else seed
         lesion = create_lesion(self._get_network_runner("A lesion").network.controller, target, fraction, indices, seed)
-        self._lesions.append(lesion)
-        try:
-            yield lesion
-        finally:
-            self._lesions.remove(lesion)
+        return self._instrumentation.add_lesion(lesion)
 
     def record(
         self,
@@ -335,7 +334,7 @@ class Agent:
         recorder = self._create_recorder(targets, is_learning, options)
         recorder.check_size(episode_count, getattr(self.env.spec, "max_episode_steps", None))
         if is_learning:
-            with self._attach_recorder(recorder):
+            with self._instrumentation.record_training(recorder):
                 self.train(UNLIMITED_STEPS, lambda episode: episode.number >= last_episode)
         else:
             with recorder.open_buffers():
@@ -347,27 +346,17 @@ class Agent:
 
         The arguments are those of `record`.
         """
-        return self._attach_recorder(self._create_recorder(targets, True, options))
+        return self._instrumentation.record_training(self._create_recorder(targets, True, options))
 
     def _create_recorder(self, targets: str | Iterable[str], is_learning: bool, options: Mapping[str, Any]) -> Recorder:
-        runner, config = self._get_network_runner("A recording"), self.config
-        metadata = {"env_id": config.env_id, "model": config.model, "seed": config.seed, "is_learning": is_learning}
-        metadata["observation_labels"] = get_observation_labels(self.env)
+        runner = self._get_network_runner("A recording")
+        metadata = {name: getattr(self.config, name) for name in ("env_id", "model", "seed")}
+        metadata |= {"is_learning": is_learning, "observation_labels": get_observation_labels(self.env)}
         return Recorder(runner.network, runner.simulator.model, targets, metadata, **options)
-
-    @contextmanager
-    def _attach_recorder(self, recorder: Recorder) -> Iterator[Recorder]:
-        if self._training_recorder is not None:
-            raise ValueError("Training is already being recorded; list all targets in one recording")
-        with recorder.open_buffers():
-            self._training_recorder = recorder
-            try:
-                yield recorder
-            finally:
-                self._training_recorder = None
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a checkpoint atomically."""
+        self._edit_guard.check_edits()
         checkpoint = Checkpoint(
             self._environment.get_stored_config().export_settings(),
             self._runner.driver.describe_spaces(),
@@ -390,17 +379,7 @@ class Agent:
                 default the agent runs on the compiled simulator, on the CPU.
         """
         checkpoint = read_checkpoint(path)
-        stored = {name: value for name, value in checkpoint.config.items() if name not in ("backend", "device")}
-        if isinstance(env, str):
-            settings["env_id"] = env
-        elif env is not None:
-            stored |= {"env_id": None, "env_kwargs": {}}
-        config = create_stored_config(stored, Path(path), settings)
-        if env is None and config.env_id is None:
-            raise ValueError(
-                f"{path} was trained on a factory, or on a wrapped or modified instance, which no id rebuilds; "
-                "pass the environment as env, or to 'nengo-rl evaluate' as --env-id"
-            )
+        config = create_loaded_config(checkpoint, Path(path), env, settings)
         agent = cls(env, config=config, regressor_arrays=checkpoint.regressor)
         check_compatibility(checkpoint, path, agent.config, agent._runner)
         agent._trainer.load_checkpoint(checkpoint)
@@ -416,6 +395,7 @@ class Agent:
         self.env.close()
 
     def _close_runners(self) -> None:
+        self._trainer.collect_spike_totals()
         for runner in {self._runner, self._trainer.runner}:
             runner.close()
         self._inference.close()

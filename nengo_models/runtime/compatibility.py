@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import PydanticUndefined
 
+from nengo_rl.envs.factory import EnvironmentSource
 from nengo_rl.envs.layers import check_state
 from nengo_rl.runtime.checkpoint import FORMAT_VERSION, Checkpoint
 from nengo_rl.runtime.config import RunConfig, get_config_type
@@ -27,6 +28,24 @@ def create_stored_config(stored: Mapping[str, Any], path: Path, overrides: Mappi
     except ValueError as error:
         raise ValueError(f"Cannot read the configuration of {path}: {error}") from error
     return create_config(values, **overrides)
+
+
+def create_loaded_config(
+    checkpoint: Checkpoint, path: Path, env: EnvironmentSource | None, settings: Mapping[str, Any]
+) -> RunConfig:
+    """Return the configuration for the arguments of `Agent.load`."""
+    stored = {name: value for name, value in checkpoint.config.items() if name not in ("backend", "device")}
+    if isinstance(env, str):
+        settings = {**settings, "env_id": env}
+    elif env is not None:
+        stored |= {"env_id": None, "env_kwargs": {}}
+    config = create_stored_config(stored, path, settings)
+    if env is None and config.env_id is None:
+        raise ValueError(
+            f"{path} was trained on a factory, or on a wrapped or modified instance, which no id rebuilds; "
+            "pass the environment as env, or to 'nengo-rl evaluate' as --env-id"
+        )
+    return config
 
 
 def check_settings(checkpoint: Checkpoint, path: str | PathLike[str], config: RunConfig) -> None:

@@ -18,6 +18,7 @@ from nengo_rl.runtime.lesion import Lesion, apply_lesions
 from nengo_rl.runtime.network import AgentNetwork, Mode, check_repeatability, create_network, get_ensemble_seeds
 from nengo_rl.runtime.recording.recorder import ProbeReader, Recorder
 from nengo_rl.runtime.runner import Runner
+from nengo_rl.runtime.spike_totals import create_spike_counter
 
 
 class Instruments(NamedTuple):
@@ -55,8 +56,9 @@ class NetworkRunner(Runner):
         if mode == "train" and any(":" in name for name in config.user_types):
             check_repeatability(network.controller, config)
         apply_lesions(network, instruments.lesions)
+        self._counter = create_spike_counter(network) if mode == "train" else None
         recorder, is_compiled = instruments.recorder, config.compile_environment
-        self._reader = recorder and ProbeReader(recorder, network, instruments.lesions, is_compiled)
+        self._reader = ProbeReader(recorder, network, instruments.lesions, is_compiled) if recorder else None
         self.simulator = create_simulator(network, config)
         weakref.finalize(self, self.simulator.close)
         super().__init__(network.environment.driver)
@@ -66,9 +68,12 @@ class NetworkRunner(Runner):
         is_stepwise = config.backend == "nengo-dl" and mode == "train" and not network.controller.follows_transitions
         self._steps_per_call = self._period if is_stepwise else None
         used_signals = {signal.base for op in model.operators for signal in op.all_signals}
+        used_signals |= set(self._reader.learned_signals.values() if self._reader else ())
         self._state_signals = {name: s for name, s in network.get_state_signals(model).items() if s in used_signals}
         self._compiled_signals = model.sig[network.environment.node.output] if config.compile_environment else {}
         self._kept_signals = frozenset(self._state_signals.values())
+        if self._counter:
+            self._kept_signals |= {self._counter.total}
         if self._compiled_signals:
             self._kept_signals |= {self._compiled_signals["origin"]}
 
@@ -117,6 +122,9 @@ class NetworkRunner(Runner):
 
     def compute_metrics(self) -> Mapping[str, float]:
         return self.network.controller.compute_metrics(self.simulator.model, self.simulator.read_signal)
+
+    def collect_spike_totals(self) -> Mapping[str, float]:
+        return self._counter.collect_totals(self.simulator) if self._counter else {}
 
     def get_ensemble_seeds(self) -> dict[str, int]:
         return get_ensemble_seeds(self.network.controller)

@@ -94,6 +94,10 @@ class Runner(Model, ABC):
         """Return measurements of the episode that has just ended."""
         return {}
 
+    def collect_spike_totals(self) -> Mapping[str, float]:
+        """Return "spikes" and "synaptic_operations" since the last call, or nothing for a model without spikes."""
+        return {}
+
     def get_ensemble_seeds(self) -> dict[str, int]:
         """Return the seeds of the tuning curves that the state depends on, by path."""
         return {}

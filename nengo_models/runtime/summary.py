@@ -24,6 +24,13 @@ def summarize_evaluation(config: RunConfig, history: History) -> dict[str, Any]:
     return {**statistics, **summarize_metrics(config, history, len(history)), "returns": returns.tolist()}
 
 
+def summarize_spikes(totals: Mapping[str, float]) -> dict[str, float | None]:
+    """Return the means per environment step, which are None for a model without spiking neurons."""
+    step_count = totals.get("counted_steps")
+    names = ("spikes", "synaptic_operations")
+    return {f"{name}_per_step": round(totals[name] / step_count, 3) if step_count else None for name in names}
+
+
 def create_summary(agent: Agent, status: str) -> dict[str, Any]:
     """Return the summary of a run whose status is `status`."""
     config, timing = agent.config, agent.timing
@@ -42,6 +49,7 @@ def create_summary(agent: Agent, status: str) -> dict[str, Any]:
         "mean_return": agent.history.mean_return,
         **summarize_metrics(config, agent.history, SOLVED_WINDOW),
         **agent.preprocessor.create_summary(),
+        **summarize_spikes(timing),
         "cpu_seconds": round(timing["cpu_seconds"], 3),
         "steps_per_second": round(timing["loop_steps"] / (timing["loop_seconds"] or 1), 1),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},

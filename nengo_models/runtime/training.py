@@ -1,11 +1,12 @@
 """The training loop of every model."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nengo_rl.envs.layers import freeze_statistics
 from nengo_rl.runtime.checkpoint import Checkpoint, Snapshot
@@ -13,12 +14,14 @@ from nengo_rl.runtime.config import RunConfig
 from nengo_rl.runtime.episode_log import PHASE_COLUMN
 from nengo_rl.runtime.history import Episode, History
 from nengo_rl.runtime.logged_info import add_logged_info
+from nengo_rl.runtime.model import Preprocessor
 from nengo_rl.runtime.protocol import Span
 from nengo_rl.runtime.runner import EpisodeResult, Runner
 
 PROGRESS_INTERVAL = 0.2  # Seconds
 CHUNK_STATE_BYTES = 2**23
 MAX_REPEATED_STEPS = 100_000  # A longer partial episode is restarted on resume, not repeated.
+SPIKE_COLLECTION_STEPS = 1000  # The simulator's sums have single precision.
 
 
 class DivergenceError(ArithmeticError):
@@ -34,6 +37,34 @@ def get_reward_threshold(config: RunConfig, env: gym.Env) -> float | None:
     return threshold
 
 
+def train_estimator(
+    preprocessor: Preprocessor,
+    env: gym.Env,
+    set_activity: Callable[[str | None], None],
+    should_stop: Callable[[], Any],
+    on_progress: Callable[[], Any] | None,
+) -> bool:
+    """Train the estimator of `preprocessor`, and return False if that was stopped."""
+    progress_time, previous_activity = 0.0, None
+
+    def report_activity(activity: str) -> None:
+        nonlocal progress_time, previous_activity
+        is_due = activity != previous_activity or time.perf_counter() - progress_time > PROGRESS_INTERVAL
+        if is_due:
+            previous_activity, progress_time = activity, time.perf_counter()
+            set_activity(activity)
+        if should_stop() or (is_due and on_progress and on_progress()):
+            raise InterruptedError
+
+    try:
+        preprocessor.train_estimator(env, report_activity)
+    except InterruptedError:
+        return False
+    finally:
+        set_activity(None)
+    return True
+
+
 class Trainer:
     """Drives a runner in chunks, and keeps the last valid state.
 
@@ -42,6 +73,7 @@ class Trainer:
         boundary: The state at the end of the last episode.
         needs_restore: The runner must return to `boundary` before its next step.
         span: The phase that the runner is set up for.
+        timing: The run's totals of time, and of spikes and synaptic operations in `counted_steps`.
     """
 
     def __init__(self, runner: Runner, config: RunConfig) -> None:
@@ -52,6 +84,7 @@ class Trainer:
         self.latest = self.boundary = runner.create_snapshot()
         self.needs_restore, self.span = False, Span()
         self.timing = {"cpu_seconds": 0.0, "loop_seconds": 0.0, "loop_steps": 0.0}
+        self._uncollected_steps = 0
 
     def load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Continue from `checkpoint`. An array that its format version lacks keeps its initial value."""
@@ -68,6 +101,7 @@ class Trainer:
         """Continue with `runner`. It repeats a partial episode if it `is_equivalent`, and else restarts it."""
         if not (is_equivalent or self.needs_restore):
             self.boundary = self.latest
+        self.collect_spike_totals()
         self.runner, self.needs_restore = runner, True
 
     def enter_span(self, span: Span) -> None:
@@ -78,6 +112,26 @@ class Trainer:
 
     def has_completed(self, span: Span) -> bool:
         return self.latest.step_count >= span.last_step or len(self.history) >= span.last_episode
+
+    def set_state(self, arrays: Mapping[str, ArrayLike]) -> None:
+        """Replace learned arrays, and restart a partial episode."""
+        state = dict(self.latest.state)
+        for name, value in arrays.items():
+            if name not in state:
+                raise ValueError(f"The state has no array {name!r}; it has {', '.join(state)}")
+            array = np.array(value, state[name].dtype)
+            if array.shape != state[name].shape or not np.isfinite(array).all():
+                raise ValueError(f"{name} must be finite and have the shape {state[name].shape}, got {array!r}")
+            state[name] = array
+        self.latest = self.boundary = self.latest._replace(state=state)
+        self.needs_restore = True
+
+    def collect_spike_totals(self) -> None:
+        """Add the runner's counts to `timing`."""
+        if self._uncollected_steps and (totals := self.runner.collect_spike_totals()):
+            for name, value in {**totals, "counted_steps": self._uncollected_steps}.items():
+                self.timing[name] = self.timing.get(name, 0.0) + value
+        self._uncollected_steps = 0
 
     def train_until(
         self,
@@ -124,6 +178,9 @@ class Trainer:
             episodes = runner.run_steps(min(max_steps, last_step - first_step), should_stop)
         finally:
             self.timing["cpu_seconds"] = time.process_time() - self._cpu_origin
+            self._uncollected_steps += runner.step_count - first_step
+            if self._uncollected_steps >= SPIKE_COLLECTION_STEPS:
+                self.collect_spike_totals()
             snapshot = runner.create_snapshot()
             self._check_finite(snapshot)
         if not self.span.is_learning:  # A frozen model has only some of the arrays, and later phases are not frozen.

@@ -1,7 +1,11 @@
+import itertools
+
 import gymnasium as gym
+import nengo
 import numpy as np
 import pytest
 
+import nengo_rl
 from nengo_rl import Agent
 
 SETTINGS = {"neuron_count": 200, "seed": 1}
@@ -79,3 +83,62 @@ def test_invalid_lesions_are_refused():
     refusal = pytest.raises(ValueError, match="needs a Nengo model")
     with Agent("CartPole-v1", model="random") as agent, refusal, agent.lesion("encoder.neurons", fraction=1):
         pass
+
+
+def add_probe(network):
+    with network:
+        nengo.Probe(network.encoder.neurons)
+
+
+def test_edits_of_the_network_raise_and_are_undone(agent):
+    network, expected = agent.network, agent.evaluate(2)
+    gain, connection_count = network.encoder.ensemble.gain, len(network.all_connections)
+    edits = {
+        "Probe objects of the network": add_probe,
+        "gain of encoder.ensemble": lambda network: setattr(network.encoder.ensemble, "gain", np.zeros(200)),
+        "output of actor_critic.learning_scale": lambda network: setattr(
+            network.actor_critic.learning_scale, "output", 0
+        ),
+        "an attribute of encoder": lambda network: setattr(network.encoder, "sparsity", 0.5),
+        "constants of the process": lambda network: network.actor_critic.td_error.output.constants.update(discount=0),
+        "Connection objects of encoder": lambda network: network.encoder.connections.pop(),
+    }
+    calls = itertools.cycle([lambda: agent.train(1), agent.evaluate, lambda: agent.predict(np.zeros(4))])
+    for (message, apply_edit), call in zip(edits.items(), calls, strict=False):
+        apply_edit(agent.network)
+        with pytest.raises(ValueError, match=message):
+            call()
+    for array in (gain, network.actor_critic.activity.output.state["presence"], *agent.state.values()):
+        with pytest.raises(ValueError, match="read-only"):
+            array[...] = 0
+    assert network.encoder.ensemble.gain is gain
+    assert (len(network.all_connections), network.all_probes, agent.step_count) == (connection_count, [], 600)
+    np.testing.assert_array_equal(agent.evaluate(2), expected)
+
+
+def test_node_function_can_assign_attributes_of_its_controller():
+    class StepCounter(nengo_rl.Controller):
+        def __init__(self, spec, seed):
+            super().__init__(spec, seed)
+            self.time = 0.0
+            with self:
+                nengo.Connection(self.feedback, nengo.Node(lambda t, x: setattr(self, "time", t), 3), synapse=None)
+
+    with Agent("CartPole-v1", model=StepCounter) as agent:
+        assert agent.network.time == 0
+        agent.train(20, lambda episode: agent.evaluate(1) is None)
+        agent.train(2)
+        assert agent.network.time > 0
+
+
+def test_set_state_takes_effect_in_prediction_and_training(agent):
+    weights, observations = agent.state["weights"], np.random.default_rng(0).normal(0, 0.1, (10, 4))
+    actions = [agent.predict(x, deterministic=True) for x in observations]
+    agent.set_state({"weights": weights[[0, 2, 1]]})
+    assert [1 - agent.predict(x, deterministic=True) for x in observations] == actions
+    with agent.lesion("encoder.neurons", fraction=1.0):
+        agent.train(5)
+    np.testing.assert_array_equal(agent.state["weights"], weights[[0, 2, 1]])
+    for arrays in ({"weight": weights}, {"weights": weights[1:]}, {"weights": weights * np.nan}):
+        with pytest.raises(ValueError, match=r"has no array|must be finite and have the shape"):
+            agent.set_state(arrays)

@@ -6,6 +6,10 @@ from controllers import CUED_CHOICE, StockPES
 
 import nengo_rl
 from nengo_rl import Agent, Recording
+from nengo_rl.benchmarks.cli import run_cli
+from nengo_rl.runtime.summary import create_summary
+
+from helpers import mark_extra
 
 SETTINGS = {"neuron_count": 100, "seed": 1}
 SPIKES, TIMES, TD_ERROR = "encoder.neurons", "encoder.neurons.spike_times", "actor_critic.td_error"
@@ -150,6 +154,9 @@ def test_stqn_spikes_have_their_phase_and_can_be_silenced():
     ):
         recording = agent.record(["stqn.place_cells.neurons", "stqn.pfc.neurons.spike_times"], 1, is_learning=True)
     counts = recording.get_rows("stqn.place_cells.neurons")
+    pfc_spike_count = np.count_nonzero(recording.get_rows("stqn.pfc.neurons.spike_times")["time"] > 0.125)
+    assert agent.timing["spikes"] == counts[1:].sum() + pfc_spike_count
+    assert agent.timing["synaptic_operations"] == 8 * counts[1:].sum()
     assert counts[:, 32:].any()
     assert not counts[:, :32].any()
     phases = recording.get_rows("stqn.pfc.neurons.spike_times")["time"] / 0.125 % 1
@@ -176,6 +183,7 @@ def test_interrupted_recording_keeps_its_rows(tmp_path):
         assert Recording.load(tmp_path / "rows.npz").returns.tolist() == agent.history.returns.tolist() != []
 
 
+@mark_extra("elephant")
 def test_elephant_rates_of_the_neo_export_equal_ours(recording):
     from elephant.statistics import mean_firing_rate
 
@@ -188,6 +196,7 @@ def test_elephant_rates_of_the_neo_export_equal_ours(recording):
         assert signal.t_stop.item() == pytest.approx(segment.spiketrains[0].t_stop.item())
 
 
+@mark_extra("pynwb")
 def test_nwb_file_is_valid_and_has_the_recording(agent, recording, tmp_path):
     import pynwb
 
@@ -226,3 +235,58 @@ def test_invalid_recordings_are_refused_before_they_start(agent, recording, tmp_
     with pytest.raises(ValueError, match="not a recording"):
         Recording.load(existing)
     assert (agent.step_count, existing.read_text(), list(tmp_path.iterdir())) == (300, "results", [existing])
+
+
+def count_transition_spikes(recording, target):
+    return sum(int(rows[1:].sum()) for rows in recording[target])
+
+
+def test_summary_counts_the_recorded_spikes_and_survives_a_checkpoint(tmp_path):
+    with Agent("CartPole-v1", **SETTINGS) as agent:
+        with agent.record_training(SPIKES) as recorder:
+            agent.train(2500)
+        agent.save(tmp_path / "agent.npz")
+    expected = count_transition_spikes(recorder.recording, SPIKES) / 2500
+    with Agent.load(tmp_path / "agent.npz") as loaded:
+        for summary in (create_summary(agent, "finished"), create_summary(loaded, "finished")):
+            assert summary["spikes_per_step"] == round(expected, 3) > 0
+            assert summary["synaptic_operations_per_step"] == round(3 * expected, 3)  # The critic and two actions.
+    with Agent("CartPole-v1", model="random") as agent:
+        agent.train(10)
+        assert create_summary(agent, "finished")["spikes_per_step"] is None
+
+
+@mark_extra("nengo_dl")
+def test_nengo_dl_records_and_silences_like_the_compiled_simulator():
+    def record_training(backend):
+        with (
+            Agent("Pendulum-v1", model=DrivenCells, env_kwargs={"max_episode_steps": 5}, backend=backend) as agent,
+            agent.lesion("cells", fraction=0.5),
+        ):
+            recording = agent.record(["cells", "cells.spike_times"], 2, is_learning=True)
+            assert agent.timing["spikes"] == count_transition_spikes(recording, "cells") > 0
+            return recording
+
+    actual, expected = record_training("nengo-dl"), record_training("jax")
+    for target in ("cells", "observation", "reward"):
+        np.testing.assert_array_equal(actual[target], expected[target])
+    times = [recording.get_rows("cells.spike_times")["time"] for recording in (actual, expected)]
+    np.testing.assert_allclose(*times, atol=1e-5)
+
+
+def test_commands_record_training_and_evaluation(tmp_path):
+    directory, output = tmp_path / "run", tmp_path / "evaluation.npz"
+    train = ["train", "CartPole-v1", "--neuron-count", "100", "--output-directory", str(directory)]
+    with pytest.raises(SystemExit, match="Unknown target"):
+        run_cli([*train, "--record", "spikes"])
+    assert not directory.exists()
+    run_cli([*train, "--max-steps", "100", "--record", SPIKES])
+    run_cli([*train, "--max-steps", "200", "--resume", "--record", SPIKES])
+    record = ["record", str(directory), "--targets", SPIKES, "--episodes", "2", "--output", str(output)]
+    run_cli(record)
+    with pytest.raises(SystemExit, match="already exists"):
+        run_cli(record)
+    episodes = np.concatenate([Recording.load(directory / f"recording{suffix}.npz").episodes for suffix in ("", "-2")])
+    with Agent.load(directory) as agent:
+        np.testing.assert_array_equal(episodes["return"][episodes["is_complete"]], agent.history.returns)
+        np.testing.assert_array_equal(Recording.load(output).returns, agent.evaluate(2))

@@ -111,6 +111,7 @@ def add_probe(model: Model, network: AgentNetwork, signal: Signal) -> nengo.Prob
     """Return a new probe of `signal`. It is not added to a network, so the seeds of the others stay as they are."""
     probe = nengo.Probe(network.environment.reward, add_to_container=False)
     model.sig[probe]["in"], model.params[probe] = signal, []
+    model.seeds[probe] = -1  # NengoDL compares it with the seeds of connections, which are not negative.
     model.add_op(SimProbe(signal))
     model.probes.append(probe)
     return probe

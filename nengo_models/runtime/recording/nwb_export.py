@@ -31,7 +31,8 @@ def concatenate_times(times: list[NDArray], start_times: NDArray) -> NDArray:
 
 def create_units(recording: Recording, start_times: NDArray) -> Any:
     """Return the table with one row per neuron whose spike times were recorded, or None."""
-    trains, targets, neurons = [], [], []
+    trains, targets = [], []
+    neurons: list[int] = []
     for name, channel in recording.metadata["channels"].items():
         if channel["kind"] == "spike_times":
             (neuron_count,) = channel["shape"]

@@ -78,8 +78,8 @@ class Recorder:
         self.weight_interval, self.every_time_step = weight_interval, every_time_step
         self._memory_limit = math.inf if self.output else memory_limit
         self._step_duration, self._dt = network.environment.spec.step_duration, model.dt
-        self.lesions: list[dict[str, Any]] = []
-        self._metadata = {**metadata, "step_duration": self._step_duration, "dt": self._dt, "lesions": self.lesions}
+        self._lesions: list[dict[str, Any]] = []
+        self._metadata = {**metadata, "step_duration": self._step_duration, "dt": self._dt, "lesions": self._lesions}
         self.step_count = self._byte_count = 0
         self._episode: tuple[int, float, int, bool] | None = None
 
@@ -131,6 +131,14 @@ class Recorder:
                 raise
             self._finish_recording()
 
+    def set_lesions(self, lesions: Iterable[Lesion]) -> None:
+        """Note the lesions of the next steps in the metadata. Steps count from the start of the recording."""
+        for entry in self._lesions:
+            entry.setdefault("stop_step", self.step_count)
+        self._lesions += [
+            {"target": x.target, "indices": list(x.indices), "start_step": self.step_count} for x in lesions
+        ]
+
     def start_episode(self) -> None:
         self._finish_episode()
         self._offsets.append_rows(np.array([[buffer.row_count for buffer in self._buffers.values()]]))
@@ -148,6 +156,7 @@ class Recorder:
 
     def _finish_recording(self) -> None:
         self._finish_episode()
+        self.set_lesions(())
         metadata = self._metadata | {
             "channels": {
                 name: {"kind": channel.kind, "shape": list(channel.shape), "period": self._get_sample_period(channel)}
@@ -170,10 +179,7 @@ class ProbeReader:
 
     def __init__(self, recorder: Recorder, network: AgentNetwork, lesions: Iterable[Lesion], is_compiled: bool) -> None:
         self._recorder, self._network, self._driver = recorder, network, network.environment.driver
-        recorder.lesions += [
-            {"target": target, "indices": list(indices), "first_step": recorder.step_count}
-            for target, indices in lesions
-        ]
+        recorder.set_lesions(lesions)
         # The driver has each observation in double precision, and before the origin is subtracted.
         self._driver.observation_log = None if is_compiled else []
         network.build_hooks.append(self._build_probes)
@@ -187,7 +193,7 @@ class ProbeReader:
             if channel.kind not in unprobed_kinds
         }
         signals = network.get_state_signals(model)
-        self._weights = {name: signals[c.path] for name, c in recorder.channels.items() if c.kind == "weights"}
+        self.learned_signals = {name: signals[c.path] for name, c in recorder.channels.items() if c.kind == "weights"}
         self._period = get_step_period(network.environment.spec.step_duration, model.dt)
         element_count = network.environment.observation.size_out + sum(model.sig[p]["in"].size for p in model.probes)
         self._chunk_steps = max(1, CHUNK_ELEMENTS // (element_count * self._period))
@@ -216,8 +222,8 @@ class ProbeReader:
         self.discard_samples(simulator)
         interval = recorder.weight_interval
         is_due = step_count and (recorder.step_count + step_count) % interval == 0 if interval else has_ended
-        if self._weights and is_due:
-            rows |= {name: simulator.read_signal(signal)[None] for name, signal in self._weights.items()}
+        if self.learned_signals and is_due:
+            rows |= {name: simulator.read_signal(signal)[None] for name, signal in self.learned_signals.items()}
             rows[WEIGHT_STEPS] = np.array([driver.episode_length])
         if is_episode_start:
             recorder.start_episode()
