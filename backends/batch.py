@@ -182,9 +182,9 @@ class BatchSimulator:
 
     def _run_vectorized(self, last_step: int) -> None:
         runner = self._prepare_runner()
-        with defer_signals(signal.SIGINT) as received:
+        with defer_signals(signal.SIGINT) as has_signal:
             try:
-                while self.n_steps < last_step and (runner.host.is_in_step or not received):
+                while self.n_steps < last_step and (runner.host.is_in_step or not has_signal()):
                     self._run_chunk(runner, last_step - self.n_steps)
             finally:
                 self._share_state(runner)

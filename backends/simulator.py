@@ -248,11 +248,7 @@ class Simulator(nengo.simulator.Simulator):
         self.apply_edits()
         progress_bar = self.progress_bar if progress_bar is None else progress_bar
         progress, last_step = Progress("Simulating", "Simulation", steps), self.n_steps + steps
-        with ProgressTracker(progress_bar, progress), defer_signals(signal.SIGINT) as received:
-
-            def is_interrupted() -> bool:
-                return len(received) > 0
-
+        with ProgressTracker(progress_bar, progress), defer_signals(signal.SIGINT) as is_interrupted:
             # `step` keeps the inputs of the last step, from which `signals` computes transient values.
             if not self._run_chunks(is_interrupted, steps - 1, progress.step) and self.n_steps < last_step:
                 self.step()

@@ -118,7 +118,7 @@ def train_in_directory(
     evaluation_episodes: int,
     recording: AbstractContextManager[Any],
 ) -> dict[str, Any]:
-    received = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
+    has_signal = stack.enter_context(defer_signals(signal.SIGINT, signal.SIGTERM))
     callback = create_tensorboard_callback(agent, directory, stack) if agent.config.tensorboard else None
     agent.save(directory.checkpoint)
     update_summary(agent, directory, "running")  # Before any file that a finished run's summary describes.
@@ -134,22 +134,22 @@ def train_in_directory(
             agent.save(directory.checkpoint)
             update_summary(agent, directory, "running")
             checkpoint_time = time.monotonic()
-        return bool(on_progress(agent) or received)
+        return bool(on_progress(agent) or has_signal())
 
     status, evaluation = "failed", {}
     try:
         if not (agent.config.stop_when_solved and agent.solved_at_step is not None):
             with recording:
                 agent.train(callback=callback, on_progress=report_progress)
-        if evaluation_episodes and not received:
+        if evaluation_episodes and not has_signal():
             evaluation = {"evaluation": summarize_evaluation(agent.config, agent.run_evaluation(evaluation_episodes))}
-        status = "interrupted" if received else "finished"
+        status = "interrupted" if has_signal() else "finished"
     finally:
         agent.save(directory.checkpoint)
         directory.append_episodes(agent.history)
         summary = update_summary(agent, directory, status, **evaluation)
     on_progress(agent)
-    if not received:  # Plotting would delay the exit.
+    if not has_signal():  # Plotting would delay the exit.
         write_learning_curve(agent, directory)
     return summary
 

@@ -110,7 +110,11 @@ class Encoder(nengo.Network):
         calibration_steps: Annotated[
             int,
             declare_setting(
-                "Observations over which the scale units are estimated.", defines_encoding=True, ge=2, le=10**9
+                "Observations over which the scale units are estimated.",
+                defines_encoding=True,
+                requires={"observation_scale": None},
+                ge=2,
+                le=10**9,
             ),
         ] = DEFAULT_CALIBRATION_STEPS,
         seed: int | None = None,

@@ -20,6 +20,8 @@ from nengo_rl.runtime.model import Preprocessor
 from nengo_rl.settings import declare_setting
 
 MAX_EPISODE_SAMPLES = 1000  # Keeps one endless episode from being the whole data set.
+REGRESSOR: dict[str, Any] = {"image_encoder": "regressor"}
+NEW_REGRESSOR = REGRESSOR | {"regressor_path": None}
 COMBINATIONS = (
     "supported are actor-critic with image_encoder 'regressor', which can be spiking if dt equals step_duration, and "
     "art-critic with 'regressor', 'cnn', or 'ssp-layer' and encoder 'ssp' or 'grid'; none with compile_environment"
@@ -67,8 +69,8 @@ def measure_state_size(env: gym.Env) -> int:
     return np.size(info["state"])
 
 
-def declare_pixel_setting(description: str, **constraints: Any) -> Any:
-    return declare_setting(description, defines_encoding=True, **constraints)
+def declare_pixel_setting(description: str, requires: Mapping[str, Any] | None = None, **constraints: Any) -> Any:
+    return declare_setting(description, defines_encoding=True, requires=requires, **constraints)
 
 
 class PixelPipeline(Preprocessor):
@@ -89,23 +91,35 @@ class PixelPipeline(Preprocessor):
             Literal["regressor", "ssp-layer", "cnn"], declare_pixel_setting("The network that reads the images.")
         ] = "regressor",
         regressor_variant: Annotated[
-            Literal["moments", "thesis"], declare_pixel_setting("Architecture of the regressor.")
+            Literal["moments", "thesis"], declare_pixel_setting("Architecture of the regressor.", NEW_REGRESSOR)
         ] = "moments",
         regressor_path: Annotated[
-            str | None, declare_pixel_setting("Run directory or checkpoint whose trained regressor is reused.")
+            str | None,
+            declare_pixel_setting("Run directory or checkpoint whose trained regressor is reused.", REGRESSOR),
         ] = None,
         regressor_samples: Annotated[
-            int, declare_pixel_setting("Images that train the regressor.", ge=2, le=400_000)
+            int, declare_pixel_setting("Images that train the regressor.", NEW_REGRESSOR, ge=2, le=400_000)
         ] = 25_000,
         regressor_validation_samples: Annotated[
-            int, declare_pixel_setting("Images, from other episodes, that validate it.", ge=2, le=100_000)
+            int,
+            declare_pixel_setting("Images, from other episodes, that validate it.", NEW_REGRESSOR, ge=2, le=100_000),
         ] = 5000,
         regressor_epochs: Annotated[
-            int, declare_pixel_setting("Passes over the training images, for the variant thesis.", ge=1)
+            int,
+            declare_pixel_setting(
+                "Passes over the training images, for the variant thesis.",
+                NEW_REGRESSOR | {"regressor_variant": "thesis"},
+                ge=1,
+            ),
         ] = 3,
-        spiking_regressor: Annotated[bool, declare_pixel_setting("Convert the regressor to spiking neurons.")] = False,
+        spiking_regressor: Annotated[
+            bool, declare_pixel_setting("Convert the regressor to spiking neurons.", REGRESSOR)
+        ] = False,
         regressor_max_rate: Annotated[
-            float, declare_pixel_setting("Rate of the spiking regressor's most active neurons, in Hz.", gt=0)
+            float,
+            declare_pixel_setting(
+                "Rate of the spiking regressor's most active neurons, in Hz.", {"spiking_regressor": True}, gt=0
+            ),
         ] = 10_000.0,
     ) -> None:
         require_extra("cv2", "pixels")

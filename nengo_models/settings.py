@@ -67,6 +67,7 @@ class Declaration:
     defines_encoding: bool = False
     is_learning_rate: bool = False
     component: Component | None = None
+    requires: Mapping[str, Any] = field(default_factory=dict)
     constraints: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -77,6 +78,7 @@ def declare_setting(
     is_learning_rate: bool = False,
     name: str | None = None,
     component: Component | None = None,
+    requires: Mapping[str, Any] | None = None,
     **constraints: Any,
 ) -> Declaration:
     """Describe a keyword parameter: `gain: Annotated[float, declare_setting("Input gain.", gt=0)] = 1.0`.
@@ -86,9 +88,10 @@ def declare_setting(
         is_learning_rate: `DivergenceError` names the setting.
         name: The name of the setting, if it is not that of the parameter.
         component: The setting selects a class, whose own settings are added.
+        requires: The values that other settings must have for this one to take effect.
         constraints: Arguments of `pydantic.Field`, such as `ge`, `gt`, `le` and `lt`.
     """
-    return Declaration(description, name, defines_encoding, is_learning_rate, component, constraints)
+    return Declaration(description, name, defines_encoding, is_learning_rate, component, requires or {}, constraints)
 
 
 class Parameter(NamedTuple):

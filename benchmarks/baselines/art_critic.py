@@ -40,7 +40,14 @@ class ArtCritic(PythonRunner):
         ] = 0.00025,
         rollout_length: Annotated[int, declare_setting("Environment steps per gradient update.", ge=1, le=10_000)] = 5,
         layer_pointer_size: Annotated[
-            int, declare_setting("Dimensionality of the ssp-layer's pointer.", defines_encoding=True, ge=12, le=8192)
+            int,
+            declare_setting(
+                "Dimensionality of the ssp-layer's pointer.",
+                defines_encoding=True,
+                requires={"image_encoder": "ssp-layer"},
+                ge=12,
+                le=8192,
+            ),
         ] = 32,
         discount: Annotated[float, declare_setting("Discount factor per environment step.", ge=0, le=1)] = 0.98,
         entropy_weight: Annotated[float, declare_setting("Weight of the entropy bonus.", ge=0)] = 0.1,

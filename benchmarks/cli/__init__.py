@@ -53,10 +53,13 @@ def is_user_error(error: Exception) -> bool:
 
 
 def add_current_directory(arguments: list[str]) -> None:
-    """Let module:Name find a module in the current directory, unless that belongs to a run and no flag names one."""
+    """Let module:Name find a module in the current directory, unless that is in a loaded run and none is named."""
     directory = Path.cwd()
-    is_run = any((path / "checkpoint.npz").exists() for path in (directory, *directory.parents))
-    if not is_run or any(":" in argument or argument.startswith("--imports") for argument in arguments):
+    runs = [path for path in (directory, *directory.parents) if (path / "checkpoint.npz").exists()]
+    run_paths = {*runs, *(run / "checkpoint.npz" for run in runs if (run / "config.toml").exists())}
+    is_loaded = any(Path(os.path.realpath(argument.rpartition("=")[2] or "-")) in run_paths for argument in arguments)
+    is_named = any(":" in argument or argument.startswith(("--imports", "--config")) for argument in arguments)
+    if is_named or not is_loaded:
         sys.path.append(str(directory))
 
 

@@ -181,10 +181,7 @@ class Agent:
         self._edit_guard.check_edits()
         total_steps = UNLIMITED_STEPS if self.config.phases else self.config.max_steps
         last_step = total_steps if max_steps is None else self.step_count + int(max_steps)
-        with defer_signals(signal.SIGINT, signal.SIGTERM) as received:
-
-            def has_signal() -> bool:
-                return bool(received)
+        with defer_signals(signal.SIGINT, signal.SIGTERM) as has_signal:
 
             def end_episode(episode: Episode) -> Any:
                 result = callback and callback(episode)

@@ -208,9 +208,19 @@ class RunConfig(Settings):
 
     @classmethod
     def find_ignored_settings(cls, values: Mapping[str, Any]) -> dict[str, str]:
-        """Return the settings without effect for the components and phases in `values`, with the selection at fault."""
-        ignored = cls._find_ignored_settings(tuple(cls.resolve_components(values).items()))
-        return ignored | dict.fromkeys(BUDGET_SETTINGS if values.get("phases") else (), "phases")
+        """Return the settings that have no effect given `values`, each with the selection at fault."""
+        ignored = dict.fromkeys(BUDGET_SETTINGS if values.get("phases") else (), "phases")
+        preset = cls.get_preset(values.get("preset", "default"))
+        for name, other, required in cls._list_requirements():
+            value = values.get(other, preset.get(other, cls.model_fields[other].default))
+            if encode_value(decode_value(value)) != encode_value(required):
+                ignored[name] = f"{other}={value!r}"
+        return ignored | cls._find_ignored_settings(tuple(cls.resolve_components(values).items()))
+
+    @classmethod
+    @cache
+    def _list_requirements(cls) -> list[tuple[str, str, Any]]:
+        return [(name, *item) for name in cls.model_fields for item in cls.get_declaration(name).requires.items()]
 
     @classmethod
     @cache

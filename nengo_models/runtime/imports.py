@@ -33,10 +33,11 @@ def iterate_module_files(module_name: str) -> Iterator[Path]:
 def check_imports(stored: Mapping[str, Any], overrides: Mapping[str, Any], path: Path) -> None:
     """Raise a ValueError if `stored`, read from `path`, names a module in its directory that `overrides` does not.
 
-    A checkpoint file with a name of its own may lie beside the user's modules, in the current directory.
+    A checkpoint file that is not part of a run may lie beside the user's modules, in the current directory.
     """
     directory = (path if path.is_dir() else path.parent).resolve()
-    if path.is_file() and path.name != FILE_NAME and Path.cwd().is_relative_to(directory):
+    is_run = path.is_dir() or (path.name == FILE_NAME and path.with_name("config.toml").exists())
+    if not is_run and Path.cwd().is_relative_to(directory):
         return
     for name in {*iterate_module_names({**stored, **overrides})} - {*iterate_module_names(overrides)}:
         for file in iterate_module_files(name):

@@ -65,8 +65,8 @@ class Inference:
             driver.set_environment(evaluation_env, seed)
             for index in range(episode_count):
                 driver.restart(index, driver.step_count if index else 0)
-                with defer_signals(signal.SIGINT) as received:
-                    runner.run_steps(MAX_EVALUATION_STEPS, lambda received=received: received)  # type: ignore[misc]
+                with defer_signals(signal.SIGINT) as has_signal:
+                    runner.run_steps(MAX_EVALUATION_STEPS, has_signal)
                 totals = driver.step_count, driver.episode_return, driver.episode_length
                 metrics = add_logged_info(runner.compute_metrics(), self._environment.config.logged_info, driver.info)
                 history.append(*totals, time.process_time() - start_time, metrics)

@@ -94,6 +94,8 @@ def test_ambiguous_assignments_are_refused(assignment):
         ("CartPole-v1", {"encoder": "one-hot", "neuron_count": 9}, "no effect with encoder='one-hot'"),
         ("CartPole-v1", {"preset": "thesis", "centering": 0.1}, "no effect with rule='thesis'"),
         ("CartPole-v1", {"regressor_samples": 9}, "no effect with observation='state'"),
+        ("CartPole-v1", {"observation_scale": [1], "calibration_steps": 9}, "no effect with observation_scale="),
+        ("CartPole-v1", {"observation": "pixels", "regressor_epochs": 9}, "no effect with regressor_variant='moments'"),
         ("CartPole-v1", {"model": "random", "compile_environment": True}, "no effect with model='random'"),
     ],
 )
