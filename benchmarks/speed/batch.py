@@ -20,24 +20,31 @@ def measure_batches(
     steps: int = 10_000,
     device: str = "gpu",
 ) -> None:
-    """Print a table row per batch size: build + compile seconds, agent steps/s and the last return."""
+    """Print a table row per size of a vectorized batch.
+
+    The columns are the seconds to create the networks + build them + compile, agent steps/s, the
+    last returns, and the number of members that failed.
+    """
     env = create_environment(env_id)
     for size in sizes:
-        start_time, networks = time.perf_counter(), []
+        times, networks = [time.perf_counter()], []
         for seed in range(1000, 1000 + size):
             config = create_config(model=model, seed=seed, compile_environment=True)
             with create_network(env, config) as network:
-                nengo.Probe(network.environment.episode[LAST_RETURN], sample_every=1000 * config.step_duration)
+                nengo.Probe(network.environment.episode[LAST_RETURN], sample_every=steps * config.step_duration)
             networks.append(network)
-        with BatchSimulator(networks, config.step_duration, device=device) as batch:
-            build_time = time.perf_counter()
-            batch.run_steps(1)
-            compile_time = time.perf_counter()
+        times.append(time.perf_counter())
+        with BatchSimulator(
+            networks, config.step_duration, device=device, dtype="float32", is_vectorized=True
+        ) as batch:
+            times.append(time.perf_counter())
+            batch.compile()
+            times.append(time.perf_counter())
             batch.run_steps(steps)
-            rate = size * steps / (time.perf_counter() - compile_time)
+            rate = size * steps / (time.perf_counter() - times[-1])
         returns = [data[network.probes[0]][-1, 0] for data, network in zip(batch.data, networks, strict=True)]
         print(
-            f"| {size:,} | {build_time - start_time:.0f} + {compile_time - build_time:.0f} | {rate:,.0f} "
+            f"| {size:,} | {' + '.join(f'{seconds:.2f}' for seconds in np.diff(times))} | {rate:,.0f} "
             f"| {np.median(returns):.0f} ({min(returns):.0f} to {max(returns):.0f}) | {len(batch.errors)} |",
             flush=True,
         )

@@ -29,15 +29,8 @@ def run_nengo_suite(directory, *options):
     return passed, failed
 
 
-def test_nengo_suite_passes_and_its_rounding_failures_pass_in_double_precision(tmp_path):
+def test_nengo_suite_passes_except_for_the_listed_tests(tmp_path):
     passed, failed = run_nengo_suite(tmp_path, "-o", "nengo_simulator=nengo_rl.Simulator")
     assert len(passed) > 500
-    assert len(passed) >= 0.95 * (len(passed) + len(failed))
-
-    # Which comparisons fail in float32 depends on the processor, so unlisted failures are repeated too.
-    repeated = {*failed, *EXCLUSIONS["double_precision"]} - {*EXCLUSIONS["unsupported"]}
-    selection = " or ".join(sorted(name.partition(".")[2] for name in repeated))
-    passed, failed = run_nengo_suite(
-        tmp_path, "-o", "nengo_simloader=nengo_suite_plugin.load_double_precision", "-k", selection
-    )
-    assert repeated <= set(passed) - set(failed)
+    assert set(failed) <= EXCLUSIONS.keys()
+    assert len(passed) >= 0.99 * (len(passed) + len(failed))
