@@ -12,7 +12,7 @@ class Mirror:
     """A copy of a base signal's value, and the bytes that it had when it was last synchronized."""
 
     def __init__(self, base: Signal, value: Any) -> None:
-        self.value = value.copy() if base.sparse else np.array(value, base.dtype)
+        self.value: Any = value.copy() if base.sparse else np.array(value, base.dtype)
         self.array = self.value.data if base.sparse else self.value
         self.synchronized_bytes = self.array.tobytes()
         self._get_handle: Callable[[], Any] | None = None

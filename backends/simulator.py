@@ -307,7 +307,7 @@ class Simulator(nengo.simulator.Simulator):
         self._step_count, invalid_probe = step_count, None
         for rows, columns in zip(samples, self._probe_columns, strict=True):
             for probe, index, shape, dtype, is_checked in columns:
-                values = rows[:, index].astype(dtype)
+                values = np.array(rows if len(columns) == 1 else rows[:, index], dtype)
                 self.model.params[probe].extend(values if len(shape) == 1 else values.reshape(len(rows), *shape))
                 invalid_probe = probe if is_checked and has_nan(values) else invalid_probe
         if invalid_probe is not None:

@@ -26,20 +26,20 @@ class Window:
     """The input tables and the probes' sample times for `length` steps that follow `completed_steps`.
 
     Attributes:
-        sample_counts: Per probe group, the number of samples before each row; None if it samples every step.
+        sample_counts: Per probe group, the number of samples before each row.
     """
 
     def __init__(self, plan: Plan, completed_steps: int, length: int, rows: Sequence[NDArray], device: Any) -> None:
         self.completed_steps, self.length = completed_steps, length
         self.is_wide = completed_steps + length > MAX_INT32
-        self.sample_counts: list[list[int] | None] = []
+        self.sample_counts: list[Sequence[int]] = []
         self.tables, self.sample_rows = [], []
         for values in rows:
             table = np.zeros((*values.shape[:-2], plan.chunk_size, values.shape[-1]), plan.program.dtype)
             table[..., :length, :] = values
             self.tables.append(put_array(table, device))
         for period in plan.probe_groups:
-            self.sample_counts.append(None)
+            self.sample_counts.append(range(length + 1))
             if period > 1:
                 is_sampled = (completed_steps + 1 + np.arange(plan.chunk_size)) % period < 1
                 counts = is_sampled.cumsum()
@@ -51,8 +51,8 @@ class Window:
         """Return views of the samples between two numbers of completed steps."""
         start, stop = first_count - self.completed_steps, last_count - self.completed_steps
         return [
-            np.asarray(buffer)[..., slice(start, stop) if counts is None else slice(counts[start], counts[stop]), :]
-            for buffer, counts in zip(buffers, self.sample_counts, strict=True)
+            np.asarray(buffers[index])[..., counts[start] : counts[stop], :]
+            for index, counts in enumerate(self.sample_counts)
         ]
 
 

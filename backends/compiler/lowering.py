@@ -47,7 +47,7 @@ def describe_index(index: Any) -> Hashable:
     return index if index is None or isinstance(index, slice) else (np.asarray(index).tobytes(), np.shape(index))
 
 
-def describe_operator(op: Operator) -> Hashable:
+def describe_operator(op: Operator) -> tuple[Any, ...]:
     """Return all that a plan depends on in `op`, apart from its signals."""
     details: Hashable = None
     if isinstance(op, SimKernel):
