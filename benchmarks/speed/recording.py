@@ -20,7 +20,6 @@ CASES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "Actor-critic": ("CartPole-v1", {}, ["encoder.neurons"]),
     "STQN": (PONG, {"model": "stqn"}, ["stqn.place_cells.neurons", "stqn.pfc.neurons"]),
 }
-SEGMENT_STEPS = 2000
 
 
 def measure_seconds(function: Callable[..., Any], *arguments: Any) -> float:
@@ -33,10 +32,12 @@ def format_ratios(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
 
 
-def compare_rates(name: str, agent: nengo_rl.Agent, control: nengo_rl.Agent, repeat_count: int) -> None:
+def compare_rates(
+    name: str, agent: nengo_rl.Agent, control: nengo_rl.Agent, repeat_count: int, step_count: int
+) -> None:
     """Print the ratio of the step rates of two agents, which take the same steps in alternating segments."""
-    pairs = [[measure_seconds(x.train, SEGMENT_STEPS) for x in (agent, control)] for _ in range(repeat_count + 1)][1:]
-    rate = SEGMENT_STEPS / statistics.median(seconds for _, seconds in pairs)
+    pairs = [[measure_seconds(x.train, step_count) for x in (agent, control)] for _ in range(repeat_count + 1)][1:]
+    rate = step_count / statistics.median(seconds for _, seconds in pairs)
     print(
         f"| {name} | {rate:,.0f} steps/s | {format_ratios([second / first for first, second in pairs])} |", flush=True
     )
@@ -59,7 +60,7 @@ def measure_recording() -> None:
                 with ExitStack() as recording:
                     output = file_name and directory / file_name
                     recording.enter_context(agent.record_training([x + suffix for x in targets], output=output))
-                    compare_rates(f"{name}, spike {kind}", agent, control, 5)
+                    compare_rates(f"{name}, spike {kind}", agent, control, 5, 2000)
                     print(f"| ... closing | {1e6 * measure_seconds(recording.close) / agent.step_count:.1f} us/step |")
 
 
@@ -68,7 +69,7 @@ def measure_counter() -> None:
         with omit_spike_counter():
             control = nengo_rl.Agent(env_id, seed=SEED, **settings)
         with control, nengo_rl.Agent(env_id, seed=SEED, **settings) as agent:
-            compare_rates(f"{name}, spike counter", agent, control, 41)
+            compare_rates(f"{name}, spike counter", agent, control, 51, 400)
 
 
 def measure_startup() -> None:
@@ -82,7 +83,7 @@ def measure_startup() -> None:
         CASES.items(), ("neuron_count", "pfc_count"), (2000, 64), strict=True
     ):
         ratios = []
-        for index in range(8):
+        for index in range(6):
             order = (True, False) if index % 2 else (False, True)
             sized = settings | {size_name: size + 1 + index}
             seconds = {flag: measure_seconds(start_agent, env_id, sized, flag) for flag in order}

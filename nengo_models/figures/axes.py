@@ -25,5 +25,6 @@ def draw_map(axes: Axes | None, x: NDArray, y: NDArray, values: NDArray, labels:
     axes = resolve_axes(axes, MAP_SIZE)
     ticks = style.pop("ticks", None)
     mesh = axes.pcolormesh(x, y, values, shading="nearest", rasterized=True, **style)
+    axes.locator_params("x", nbins=6)  # More labels with two decimals would overlap.
     axes.figure.colorbar(mesh, ax=axes, label=labels[2], ticks=ticks)
     return set_labels(axes, labels[0], labels[1])

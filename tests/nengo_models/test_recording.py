@@ -178,7 +178,7 @@ def test_interrupted_recording_keeps_its_rows(tmp_path):
         raise KeyboardInterrupt
 
     with Agent("CartPole-v1", **SETTINGS) as agent:
-        with pytest.raises(KeyboardInterrupt), agent.record_training(output=tmp_path / "rows.npz"):
+        with pytest.raises(KeyboardInterrupt), agent.record_training(SPIKES, output=tmp_path / "rows.npz"):
             agent.train(500, raise_interrupt)
         assert Recording.load(tmp_path / "rows.npz").returns.tolist() == agent.history.returns.tolist() != []
 
@@ -241,12 +241,20 @@ def count_transition_spikes(recording, target):
     return sum(int(rows[1:].sum()) for rows in recording[target])
 
 
+def test_counting_spikes_changes_no_result(agent, monkeypatch):
+    monkeypatch.setattr("nengo_rl.runtime.network_runner.create_spike_counter", lambda network: None)
+    with Agent("CartPole-v1", **SETTINGS) as control:
+        control.train(300)
+        assert "spikes" in agent.timing.keys() - control.timing.keys()
+        np.testing.assert_equal(dict(agent.state), dict(control.state))
+
+
 def test_summary_counts_the_recorded_spikes_and_survives_a_checkpoint(tmp_path):
     with Agent("CartPole-v1", **SETTINGS) as agent:
         with agent.record_training(SPIKES) as recorder:
-            agent.train(2500)
+            agent.train(1500)
         agent.save(tmp_path / "agent.npz")
-    expected = count_transition_spikes(recorder.recording, SPIKES) / 2500
+    expected = count_transition_spikes(recorder.recording, SPIKES) / 1500
     with Agent.load(tmp_path / "agent.npz") as loaded:
         for summary in (create_summary(agent, "finished"), create_summary(loaded, "finished")):
             assert summary["spikes_per_step"] == round(expected, 3) > 0
