@@ -173,7 +173,10 @@ class LoopBuilder:
             return self.commit_step(kernels, results, carry)
 
         def commit_once(carry: Carry) -> Carry:
-            return self.commit_step(kernels, results, carry)._replace(is_valid=jnp.asarray(False))
+            # XLA does not make a unit of a loop with large concurrent kernels, unless they are in a unit too.
+            return self.create_unit(partial(self.commit_step, kernels))(results, carry)._replace(
+                is_valid=jnp.asarray(False)
+            )
 
         # A loop of 0 or 1 iterations keeps the copies that in-place updates need inside the unit.
         committed = self.create_unit(partial(lax.while_loop, lambda carry: carry.is_valid, commit_once))(carry)
