@@ -1,4 +1,4 @@
-"""The papers' experiments: each is an experiment file and a report."""
+"""The built-in experiments: each is an experiment file and a report."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,8 +7,11 @@ from typing import NamedTuple
 from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
-from nengo_rl.benchmarks.reports.report import create_standard_sections, write_report
+from nengo_rl.benchmarks.reports.measures import Measure
+from nengo_rl.benchmarks.reports.report import DEFAULT_MEASURE, create_standard_sections, write_report
 from nengo_rl.benchmarks.reports.stqn import create_ablation_sections, create_table_sections
+from nengo_rl.benchmarks.reports.successor_skew import create_skew_sections
+from nengo_rl.benchmarks.reports.water_maze import create_water_maze_sections
 from nengo_rl.runtime.config_files import read_toml
 
 
@@ -17,6 +20,8 @@ class Reproduction(NamedTuple):
 
     quick_steps: int
     note: str
+    measure: Measure = DEFAULT_MEASURE
+    control: str | None = None
 
 
 REPRODUCTIONS = {
@@ -39,15 +44,36 @@ REPRODUCTIONS = {
     "stqn-ablations": Reproduction(
         20_000, "Figures 2 and 3 of the STQN paper, on the MID-HARD task, after 400,000 frames."
     ),
+    "water-maze": Reproduction(
+        2_000,
+        "The criterion is a mean latency over 10 consecutive trials of at most twice the shortest. Trials count from "
+        "the start of the phase to the last of those 10. A latency ratio is a phase's mean latency over its mean "
+        "shortest latency.",
+        Measure("latency"),
+        "random",
+    ),
+    "successor-skew": Reproduction(
+        500,
+        "Spikes are recorded in 20 laps without learning, after training. A seed's shift and skewness are means over "
+        "the cells in the middle half of the track, and are negative against the direction of travel. The field "
+        "tests are adjusted together.",
+        Measure("length"),
+    ),
 }
-SECTION_FUNCTIONS = {"stqn-table": create_table_sections, "stqn-ablations": create_ablation_sections}
+SECTION_FUNCTIONS = {
+    "stqn-table": create_table_sections,
+    "stqn-ablations": create_ablation_sections,
+    "water-maze": create_water_maze_sections,
+    "successor-skew": create_skew_sections,
+}
 
 
 def shorten_run(run: Run, max_steps: int) -> Run:
+    phases = run.config.phases
+    phases = [phase.model_copy(update={"episodes": None, "steps": max_steps // len(phases)}) for phase in phases]
+    budget = {"phases": phases} if phases else {"max_steps": min(run.config.max_steps, max_steps)}
     # The Python environment compiles in a third of the time.
-    config = run.config.model_copy(
-        update={"max_steps": min(run.config.max_steps, max_steps), "compile_environment": False}
-    )
+    config = run.config.model_copy(update={**budget, "compile_environment": False})
     if config.observation == "pixels":
         config = config.model_copy(
             update={"regressor_samples": max_steps, "regressor_validation_samples": max_steps // 2}
@@ -82,8 +108,7 @@ def run_reproduction(
         raise ValueError(f"Unknown reproduction {name!r}; expected one of {', '.join(REPRODUCTIONS)}")
     directory = directory or Path("runs", f"{name}-quick" if is_quick else name)
     run_benchmark(select_runs(name, is_quick), directory, scheduler, worker_count)
-    quick_note = (
-        f"A quick run of one seed and {REPRODUCTIONS[name].quick_steps:,} steps, which only checks the procedure."
-    )
-    note = quick_note if is_quick else REPRODUCTIONS[name].note
-    return write_report(directory, None, SECTION_FUNCTIONS.get(name, create_standard_sections), note)
+    quick_steps, note, measure, control = REPRODUCTIONS[name]
+    if is_quick:
+        note = f"A quick run of one seed and {quick_steps:,} steps, which only checks the procedure."
+    return write_report(directory, None, SECTION_FUNCTIONS.get(name, create_standard_sections), note, measure, control)

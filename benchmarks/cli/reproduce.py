@@ -16,10 +16,10 @@ def reproduce_experiment(
     output_directory: Path | None = None,
     cluster: Cluster,
 ) -> None:
-    """Run one of the papers' experiments and write its figures.
+    """Run a built-in experiment and write its figures.
 
     Args:
-        name: representations, minigrid, pixels, stqn-table or stqn-ablations.
+        name: representations, minigrid, pixels, stqn-table, stqn-ablations, water-maze or successor-skew.
         quick: Use one seed and few steps.
         output_directory: By default runs/ and the name.
     """

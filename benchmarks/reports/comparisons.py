@@ -94,6 +94,15 @@ def compare_samples(first: Sample, second: Sample) -> Row:
     return row | {"note": "; ".join(notes)}
 
 
+def adjust_p_values(rows: Sequence[Row]) -> int:
+    """Set the adjusted p-value of each row of `compare_samples` that has a test, and return their number."""
+    tested = [row for row in rows if row["p_value"] is not None]
+    adjusted = scipy.stats.false_discovery_control([row["p_value"] for row in tested])
+    for row, p_value in zip(tested, np.atleast_1d(adjusted), strict=True):
+        row.update(adjusted_p_value=float(p_value), is_significant="yes" if p_value <= SIGNIFICANCE_LEVEL else "no")
+    return len(tested)
+
+
 def select_pairs(labels: Sequence[str], control: str | None) -> Iterator[tuple[str, str]]:
     if control is None:
         yield from itertools.combinations(labels, 2)
@@ -131,9 +140,5 @@ def compare_conditions(groups: Groups, measure: Measure, control: str | None = N
         for env_id, labels in groups.items()
         for row in compare_labels(labels, measure, control)
     ]
-    tested = [row for row in rows if row["p_value"] is not None]
-    adjusted = scipy.stats.false_discovery_control([row["p_value"] for row in tested])
-    for row, p_value in zip(tested, np.atleast_1d(adjusted), strict=True):
-        row.update(adjusted_p_value=float(p_value), is_significant="yes" if p_value <= SIGNIFICANCE_LEVEL else "no")
-    method = METHOD.format(measure=measure, test_count=len(tested), level=SIGNIFICANCE_LEVEL)
+    method = METHOD.format(measure=measure, test_count=adjust_p_values(rows), level=SIGNIFICANCE_LEVEL)
     return method if rows else "", rows

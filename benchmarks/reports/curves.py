@@ -29,9 +29,13 @@ def compute_interval(samples: NDArray) -> tuple[NDArray, NDArray]:
     return result.confidence_interval
 
 
+def get_color(index: int) -> Any:
+    return matplotlib.colormaps["tab10"](index % 10)
+
+
 def draw_mean(axes: Axes, x: NDArray, samples: NDArray, index: int, label: str, **style: Any) -> None:
     """Draw the mean of `samples`, (runs, points), and its interval, in the color for `index`."""
-    color, dash = matplotlib.colormaps["tab10"](index % 10), "-" if index < 10 else "--"
+    color, dash = get_color(index), "-" if index < 10 else "--"
     style.setdefault("linestyle", dash)
     # The space keeps a label that starts with an underscore in the legend.
     axes.plot(x, samples.mean(axis=0), color=color, label=f" {label}", **style)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nengo_rl.runtime.episode_log import escape_formula
+from nengo_rl.runtime.episode_log import PHASE_COLUMN, escape_formula
 from nengo_rl.runtime.history import SOLVED_WINDOW
 
 
@@ -51,18 +51,21 @@ class Measure:
         self.column, self.episodes = column, episodes
         self.header, self._selection = escape_formula(column), parse_episodes(episodes)
 
-    def compute_means(self, columns: Mapping[str, Sequence[str]], phase_names: Sequence[str]) -> dict[str, PhaseMean]:
-        """Return the mean of each phase by name; without a phase column, that of the run under ""."""
+    def split_values(self, columns: Mapping[str, Sequence[str]], phase_names: Sequence[str]) -> dict[str, NDArray]:
+        """Return the values of each phase by name; without a phase column, those of the run under ""."""
         if self.header not in columns:
             return {}
         values = parse_numbers(columns[self.header])
-        if "phase" not in columns:
-            return {"": self._compute_mean(values)}
-        phases = parse_numbers(columns["phase"])
+        if PHASE_COLUMN not in columns:
+            return {"": values}
+        phases = parse_numbers(columns[PHASE_COLUMN])
         return {
-            get_phase_name(index, phase_names): self._compute_mean(values[phases == index])
+            get_phase_name(index, phase_names): values[phases == index]
             for index in np.unique(phases[np.isfinite(phases)]).tolist()
         }
+
+    def compute_means(self, columns: Mapping[str, Sequence[str]], phase_names: Sequence[str]) -> dict[str, PhaseMean]:
+        return {name: self._compute_mean(values) for name, values in self.split_values(columns, phase_names).items()}
 
     def _compute_mean(self, values: NDArray) -> PhaseMean:
         selected = values[self._selection]

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from nengo_rl.benchmarks.file_names import create_file_name, reserve_name
 from nengo_rl.benchmarks.reports.comparisons import compare_conditions
 from nengo_rl.benchmarks.reports.curves import plot_environment
 from nengo_rl.benchmarks.reports.measures import Measure
+from nengo_rl.benchmarks.reports.phases import plot_phases
 from nengo_rl.benchmarks.reports.results import Groups, load_results
 from nengo_rl.benchmarks.reports.tables import Row, create_rows, format_csv, format_html_table
 from nengo_rl.runtime.files import open_atomic, write_atomic
@@ -78,7 +80,9 @@ def write_report(
     output_directory.mkdir(parents=True, exist_ok=True)
     parts, reserved = [f"<p>{html.escape(text)}</p>" for text in (note, EXPLANATION) if text], {COMPARISONS}
     with matplotlib.rc_context(PLOT_SETTINGS):
-        for name, content in create_sections(groups):
+        figures = ((env_id, plot_phases(env_id, labels, measure, comparisons)) for env_id, labels in groups.items())
+        phase_sections = ((f"{env_id} phases", figure) for env_id, figure in figures if figure)
+        for name, content in itertools.chain(create_sections(groups), phase_sections):
             path = output_directory / reserve_name(create_file_name(name), name, reserved)
             parts.append(f"<h2>{html.escape(name)}</h2>")
             parts.append(write_figure(content, path) if isinstance(content, Figure) else write_table(content, path))

@@ -60,7 +60,7 @@ def compute_motion(x: Array, previous: Array, has_previous: Array, extent: Array
     """
     position = jnp.clip(x[:-1] / SCALED_SIDE, -0.5, 0.5) * extent
     velocity = x[-1] * has_previous * (position - previous)
-    return {"output": jnp.concatenate([position, velocity]), "previous": position, "has_previous": 1.0}
+    return {"output": jnp.concatenate([position, velocity]), "previous": position, "has_previous": jnp.ones(())}
 
 
 class PlaceCellEncoder(Encoder):

@@ -180,8 +180,10 @@ def test_example_files_are_valid():
     examples = {path.stem: tomllib.loads(path.read_text()) for path in (ROOT / "docs/examples").glob("*.toml")}
     assert len(read_sweep(examples["thesis_sweep"]).create_extreme_configs()) == 11
     assert len(expand_experiment(examples["experiment"])) == 18
+    assert len(expand_experiment(examples["lesion"])) == 24
     for name in REPRODUCTIONS:
-        assert len({run.config.seed for run in select_runs(name, is_quick=False)}) == 5
+        seed_count = 10 if name in ("water-maze", "successor-skew") else 5
+        assert len({run.config.seed for run in select_runs(name, is_quick=False)}) == seed_count
 
 
 def test_gpu_runs_that_differ_in_values_share_a_batch():
