@@ -8,10 +8,11 @@ from nengo_rl.backends.internals.jax_api import call_with_metadata
 # A time step takes microseconds, less than a transfer of work between threads. Plain reductions
 # vectorize better than tree reductions. A hoisted loop invariant is one more routine to compile, and
 # LLVM's level 1 vectorizes as well as level 3. The default schedule makes large kernels concurrent,
-# which splits a unit.
+# which splits a unit, and so does a call of the library YNNPACK.
 CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,while-loop-invariant-code-motion",
 }
