@@ -34,7 +34,7 @@ def record_fields(agent: Agent) -> Fields:
     """Record laps without learning. Each position that the animal can reach is one bin."""
     track: Any = agent.env.unwrapped
     recording, centers = agent.record(TARGET, RECORDED_LAPS), agent.network.encoder.centers[:, 0]
-    cells = np.flatnonzero(np.abs(centers / track.length - 0.5) < 0.25)
+    cells = np.flatnonzero(np.abs(centers / track.length - 0.5) < 0.25).tolist()
     bin_count = round(track.length / track.step_length) + 1
     bounds = [(-track.step_length / 2, track.length + track.step_length / 2)]
     maps = [compute_rate_map(recording, TARGET, cell, bin_count=bin_count, bounds=bounds) for cell in cells]
