@@ -38,7 +38,7 @@ def split_input(x: Array) -> tuple[Array, ...]:
 def update_thesis_weights(
     x: Array, activity: Array, weights: Array, traces: Array, value_change: Array, critic_rate: Array, actor_rate: Array
 ) -> Arrays:
-    """w += rate delta a / |a|^2 for the critic and the chosen action; a: previous rates in Hz."""
+    """`w += rate delta a / |a|^2` for the critic and the chosen action; a: previous rates in Hz."""
     error, is_transition, scale, _, _, choice, _, _ = split_input(x)
     error = is_transition * scale * (error - value_change)
     rates = jnp.append(critic_rate, jnp.full(choice.size, actor_rate))
@@ -137,7 +137,7 @@ class ActorCriticRule(LearningRuleType):
         return {}
 
     def create_activity_process(self, neuron_count: int) -> KernelProcess:
-        """Return the process of `ActorCritic.activity`, for [*rates, is_transition, learning scale]."""
+        """Return the process of `ActorCritic.activity`, for `[*rates, is_transition, learning scale]`."""
         state = {"presence": np.ones(neuron_count)}
         return KernelProcess(gate_rates, neuron_count + 2, neuron_count, state=state, step_duration=self.step_duration)
 

@@ -71,7 +71,7 @@ class PlaceCells(SteppedNetwork):
         step_duration: Seconds per frame.
 
     Attributes:
-        input: Input for [*position, *velocity] of the stimulus. The velocity is per frame.
+        input: Input for `[*position, *velocity]` of the stimulus. The velocity is per frame.
         learning_scale: Node that multiplies the learning rate; 0 stops learning.
         learning_gate: Input that is subtracted from `learning_scale`.
         rates: Output: the spike probability of each cell in this frame.

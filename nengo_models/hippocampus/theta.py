@@ -80,7 +80,7 @@ class ThetaPrecession(SteppedNetwork):
         step_duration: Seconds per theta cycle, which is one frame.
 
     Attributes:
-        stimulus: Input for [*position, *velocity], as for `PlaceCells`.
+        stimulus: Input for `[*position, *velocity]`, as for `PlaceCells`.
         input: Input for the spikes of `PlaceCells`.
         phases: Output: 0 for each past cell, 1 for each current cell, 2 for each future cell.
         weights: Output: the effective weight w_E of each cell.
