@@ -13,7 +13,7 @@ class Mirror:
 
     def __init__(self, base: Signal, value: Any) -> None:
         self.value: Any = value.copy() if base.sparse else np.array(value, base.dtype)
-        self.array = self.value.data if base.sparse else self.value
+        self.array: Any = self.value.data if base.sparse else self.value
         self.synchronized_bytes = self.array.tobytes()
         self._get_handle: Callable[[], Any] | None = None
 
