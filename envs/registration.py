@@ -12,6 +12,7 @@ import numpy as np
 from nengo_rl.envs.factory import create_environment
 from nengo_rl.envs.layers import get_layers
 
+CHECKING_WRAPPERS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)  # They do not affect the task.
 # They are set on first use, and do not affect the task.
 IGNORED_ATTRIBUTES = frozenset(
     {"env", "spec", "render_mode", "_cached_spec", "_saved_kwargs", "_np_random", "_np_random_seed"}
@@ -48,7 +49,7 @@ def read_parameters(env: gym.Env, *, is_scalar_only: bool = False) -> list[Any]:
     Args:
         is_scalar_only: Omit arrays and other objects, which episodes can change in place.
     """
-    layers = [layer for layer in get_layers(env) if type(layer) is not gym.wrappers.PassiveEnvChecker]
+    layers = [layer for layer in get_layers(env) if type(layer) not in CHECKING_WRAPPERS]
     parameters = []
     for layer in layers:
         names = vars(layer).keys() - IGNORED_ATTRIBUTES - STORED_ATTRIBUTES - find_variable_attributes(layer.__class__)

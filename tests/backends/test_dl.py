@@ -17,7 +17,8 @@ SMALL_STQN = {"model": "stqn", "grid_size": 16, "update_distance": 20, "current_
 @pytest.mark.parametrize(
     ("env_id", "settings"),
     [
-        *(("CartPole-v1", {"encoder": encoder, "neuron_count": 500}) for encoder in ("grid", "ssp", "raw", "one-hot")),
+        *(("CartPole-v1", {"encoder": encoder, "neuron_count": 500}) for encoder in ("grid", "ssp", "raw")),
+        ("CartPole-v1", {"encoder": "one-hot"}),
         ("Pendulum-v1", {"neuron_count": 500, "dt": 0.025, "neuron_type": "LIFRate"}),
         (PONG, SMALL_STQN),
     ],

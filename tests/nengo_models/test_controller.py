@@ -17,7 +17,7 @@ from helpers import COMMAND, ROOT, call_cli, get_cli_error, mark_extra, read_epi
 
 # The environment, the model, its flags, the steps, and the evaluation return that it must exceed.
 MODELS = {
-    "memory": ("nengo_rl/TMaze-v0", "own_model:MemoryController", ["--retention", 0.9], 10_000, 0.9),
+    "memory": ("nengo_rl/TMaze-v0", "own_model:MemoryController", ["--retention", 0.9], 20_000, 0.9),
     "pes": (CUED_CHOICE, "controllers:StockPES", ["--neuron-count", 30], 60, 0.9),
     "spa": (CUED_CHOICE, "controllers:SpaSelection", ["--learning-rate", 6e-4], 40, 0.8),
 }

@@ -146,10 +146,9 @@ def modify_gravity(env):
         lambda: modify_gravity(gym.make("CartPole-v1")),
         lambda: wrappers.TimeLimit(gym.make("CartPole-v1"), 50),
         lambda: wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5),
-        lambda: gym.make("CartPole-v1").unwrapped,
         lambda: lambda: gym.make("CartPole-v1"),
     ],
-    ids=["modified", "time limit", "wrapped", "unwrapped", "factory"],
+    ids=["modified", "time limit", "wrapped", "factory"],
 )
 def test_environment_that_no_id_rebuilds_is_never_replaced(tmp_path, create_source):
     Agent(create_source(), model="random").save(tmp_path / "agent.npz")
@@ -160,6 +159,11 @@ def test_environment_that_no_id_rebuilds_is_never_replaced(tmp_path, create_sour
         Agent(create_source(), compile_environment=True)
     with pytest.raises(ValueError, match="pass an id and env_kwargs"):
         nengo_rl.GymnasiumNetwork(create_source(), is_compiled=True)
+
+
+def test_unwrapped_instance_is_rebuilt_without_a_time_limit(tmp_path):
+    Agent(gym.make("CartPole-v1").unwrapped, model="random").save(tmp_path / "agent.npz")
+    assert Agent.load(tmp_path / "agent.npz").env.spec.max_episode_steps is None
 
 
 def test_modification_after_construction_is_noticed(tmp_path):

@@ -185,7 +185,7 @@ def test_sliders_set_the_learning_scale(switch, scale):
         switch_node.output, scale_node.output = switch, scale
         probes = nengo.Probe(model.actor_critic.learning_scale), nengo.Probe(model.actor_critic.connection, "weights")
     with nengo_rl.Simulator(model, dt=0.05, progress_bar=False) as simulator:
-        simulator.run_steps(10)
+        simulator.run_steps(100)  # A constant reward teaches nothing until an episode terminates.
     assert np.all(simulator.data[probes[0]] == switch * scale)
     assert simulator.data[probes[1]].any() == bool(switch * scale)
 
