@@ -30,5 +30,5 @@ if __name__ == "__main__":
     agent = nengo_rl.Agent("nengo_rl/TMaze-v0", model=MemoryController, retention=0.9)
     agent.train(10_000)
     agent.save("memory.npz")
-    returns = nengo_rl.Agent.load("memory.npz").evaluate(50)
+    returns = nengo_rl.Agent.load("memory.npz").evaluate(50, deterministic=True)
     print(f"Mean return {np.mean(returns):.2f}; learned state: {list(agent.state)}")

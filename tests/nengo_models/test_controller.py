@@ -17,7 +17,7 @@ from helpers import COMMAND, ROOT, call_cli, get_cli_error, mark_extra, read_epi
 
 # The environment, the model, its flags, the steps, and the evaluation return that it must exceed.
 MODELS = {
-    "memory": ("nengo_rl/TMaze-v0", "own_model:MemoryController", ["--retention", 0.9], 20_000, 0.9),
+    "memory": ("nengo_rl/TMaze-v0", "own_model:MemoryController", ["--retention", 0.9], 10_000, 0.99),
     "pes": (CUED_CHOICE, "controllers:StockPES", ["--neuron-count", 30], 60, 0.9),
     "spa": (CUED_CHOICE, "controllers:SpaSelection", ["--learning-rate", 6e-4], 40, 0.8),
 }
@@ -41,7 +41,9 @@ def test_users_model_trains_resumes_exactly_and_reloads_in_a_new_process(tmp_pat
     whole, split = Agent.load("whole"), Agent.load("split")
     np.testing.assert_equal(dict(split.state), dict(whole.state))
     assert f"{flags[0][2:].replace('-', '_')} = {flags[1]}" in (tmp_path / "whole/config.toml").read_text()
-    result = run_process(COMMAND, "evaluate", "split")
+    assert name != "memory" or whole.solved_at_step is not None
+    # The memory model's action probabilities fluctuate between updates, so its most probable action is tested.
+    result = run_process(COMMAND, "evaluate", "split", *["--deterministic"] * (name == "memory"))
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["mean_return"] > minimum_return
 
