@@ -1,6 +1,7 @@
 """RL Baselines3 Zoo's tuned settings. Other environments get Stable-Baselines3's defaults, or those below."""
 
 import copy
+import pkgutil
 from typing import Any, NamedTuple
 
 CPU_TIMEOUT = 600.0  # Seconds per trial of the comparison.
@@ -27,6 +28,8 @@ def create_peer(algorithm: type, policy: str, env: Any, settings: PeerSettings, 
     if settings.is_normalized:
         vector_env = vec_env.VecNormalize(vector_env, gamma=settings.arguments["gamma"])
     arguments = copy.deepcopy(settings.arguments)  # Stable-Baselines3 modifies policy_kwargs.
+    if "activation_fn" in (policy_arguments := arguments.get("policy_kwargs", {})):
+        policy_arguments["activation_fn"] = pkgutil.resolve_name(policy_arguments["activation_fn"])
     return algorithm(policy, vector_env, seed=seed, device="cpu", **arguments)
 
 
@@ -77,6 +80,41 @@ TUNED_SETTINGS = {
     ("ppo", "Acrobot-v1"): create_ppo_settings(16, 256, 0.99, 0.94, is_normalized=True),
     ("ppo", "MountainCar-v0"): create_ppo_settings(16, 16, 0.99, 0.98, is_normalized=True),
     ("ppo", "LunarLander-v3"): create_ppo_settings(16, 1024, 0.999, 0.98, ent_coef=0.01),
+    # The Zoo tuned these on version 3 of the tasks.
+    ("ppo", "HalfCheetah-v5"): create_ppo_settings(
+        1,
+        512,
+        0.98,
+        0.92,
+        is_normalized=True,
+        n_epochs=20,
+        batch_size=64,
+        learning_rate=2.0633e-5,
+        ent_coef=4.01762e-4,
+        clip_range=0.1,
+        max_grad_norm=0.8,
+        vf_coef=0.58096,
+        policy_kwargs={
+            "log_std_init": -2,
+            "ortho_init": False,
+            "activation_fn": "torch.nn:ReLU",
+            "net_arch": [256, 256],
+        },
+    ),
+    ("ppo", "Walker2d-v5"): create_ppo_settings(
+        1,
+        512,
+        0.99,
+        0.95,
+        is_normalized=True,
+        n_epochs=20,
+        batch_size=32,
+        learning_rate=5.05041e-5,
+        ent_coef=5.85045e-4,
+        clip_range=0.1,
+        max_grad_norm=1,
+        vf_coef=0.871923,
+    ),
     ("dqn", "CartPole-v1"): create_dqn_settings(50_000, 2.3e-3, 0.99, 64, 100_000, 1000, 256, 128, 10, 0.16, 0.04),
     ("dqn", "Acrobot-v1"): create_dqn_settings(100_000, 6.3e-4, 0.99, 128, 50_000, 0, 4, -1, 250, 0.12, 0.1),
     ("dqn", "MountainCar-v0"): create_dqn_settings(120_000, 4e-3, 0.98, 128, 10_000, 1000, 16, 8, 600, 0.2, 0.07),
