@@ -11,10 +11,12 @@ from nengo_rl.envs.minigrid import wrap_minigrid
 
 type EnvironmentSource = str | gym.Env | Callable[[], gym.Env]
 
+ID_PREFIX_EXTRAS = {"MiniGrid": "minigrid", "popgym": "popgym"}  # Importing the extra's module registers the ids.
+
 
 def make_registered(env_id: str, env_kwargs: Mapping[str, Any]) -> gym.Env:
-    if env_id.startswith("MiniGrid-"):
-        import_extra("minigrid", "minigrid")
+    if extra := ID_PREFIX_EXTRAS.get(env_id.partition("-")[0]):
+        import_extra(extra, extra)
     try:
         return gym.make(env_id, disable_env_checker=True, **env_kwargs)
     except (gym.error.Error, ModuleNotFoundError) as error:

@@ -65,7 +65,23 @@ def create_dqn_settings(schedule_steps: int, *values: float) -> PeerSettings:
     )
 
 
+# The Zoo's CartPoleNoVel-v1, which differs from POPGym's tasks in its reward scale and its time limit.
+POSITION_ONLY_SETTINGS = create_ppo_settings(
+    8,
+    32,
+    0.98,
+    0.8,
+    schedule_steps=100_000,
+    is_normalized=True,
+    n_epochs=20,
+    batch_size=256,
+    learning_rate=create_linear_schedule(1e-3),
+    clip_range=create_linear_schedule(0.2),
+    policy_kwargs={"ortho_init": False, "activation_fn": "torch.nn:ReLU", "lstm_hidden_size": 64, "net_arch": [64]},
+)
 TUNED_SETTINGS = {
+    ("recurrent-ppo", "popgym-PositionOnlyCartPoleEasy-v0"): POSITION_ONLY_SETTINGS,
+    ("recurrent-ppo", "popgym-PositionOnlyCartPoleHard-v0"): POSITION_ONLY_SETTINGS,
     ("ppo", "CartPole-v1"): create_ppo_settings(
         8,
         32,
