@@ -3,6 +3,16 @@
 from nengo_rl.encoders.base import Encoder
 from nengo_rl.encoders.direct import OneHotEncoder, RawEncoder
 from nengo_rl.encoders.grid import GridCellEncoder
+from nengo_rl.encoders.legendre import LegendreMemory
+from nengo_rl.encoders.memory import ObservationMemory
 from nengo_rl.encoders.ssp import SSPEncoder
 
-__all__ = ["Encoder", "GridCellEncoder", "OneHotEncoder", "RawEncoder", "SSPEncoder"]
+__all__ = [
+    "Encoder",
+    "GridCellEncoder",
+    "LegendreMemory",
+    "ObservationMemory",
+    "OneHotEncoder",
+    "RawEncoder",
+    "SSPEncoder",
+]

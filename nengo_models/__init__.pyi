@@ -15,6 +15,8 @@ from .backends.dl import import_nengo_dl as import_nengo_dl
 from .backends.neurons import BernoulliSpiking as BernoulliSpiking
 from .backends.sparse import SparseInputDense as SparseInputDense
 from .encoders import GridCellEncoder as GridCellEncoder
+from .encoders import LegendreMemory as LegendreMemory
+from .encoders import ObservationMemory as ObservationMemory
 from .encoders import OneHotEncoder as OneHotEncoder
 from .encoders import RawEncoder as RawEncoder
 from .encoders import SSPEncoder as SSPEncoder

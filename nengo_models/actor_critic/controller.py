@@ -9,7 +9,7 @@ from nengo.builder import Model, Signal
 from nengo_rl.actor_critic.network import ActorCritic
 from nengo_rl.backends import ExactLIF
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.encoders import Encoder, GridCellEncoder
+from nengo_rl.encoders import Encoder, GridCellEncoder, ObservationMemory
 from nengo_rl.envs.spec import ControllerSpec
 from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
 from nengo_rl.runtime.config import RunConfig, create_config_type
@@ -29,14 +29,15 @@ class ActorCriticController(Controller):
     """The default model.
 
     Args:
-        settings: Keyword arguments of the encoder, of `ActorCritic` and of the rule.
+        settings: Keyword arguments of the memory, of the encoder, of `ActorCritic` and of the rule.
 
     Attributes:
+        memory: The `ObservationMemory` in front of the encoder, or None.
         encoder: The `Encoder`.
         actor_critic: The `ActorCritic`.
     """
 
-    parts = (ActorCritic,)
+    parts = (ActorCritic, ObservationMemory)
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "thesis": {name: parameter.default for name, parameter in get_parameters(ThesisActorCritic).items()}
         | {
@@ -66,13 +67,22 @@ class ActorCriticController(Controller):
         rule: Annotated[
             type[ActorCriticRule], declare_setting("The learning rule.", component=RULES, defines_encoding=True)
         ] = TraceActorCritic,
+        memory: Annotated[
+            bool, declare_setting("Also encode the episode's past observations and actions.", defines_encoding=True)
+        ] = False,
         **settings: Any,
     ) -> None:
         super().__init__(spec, seed)
         self.is_observation_centered = not encoder.uses_bounds
         with self:
+            self.memory = None
+            if memory:
+                options = select_settings(ObservationMemory, settings)
+                self.memory = ObservationMemory(spec, seed=derive_seed(seed, "memory"), **options)
+                self.memory.connect_ports(self)
+            ports = self if self.memory is None else self.memory
             self.encoder = encoder.from_spec(
-                spec,
+                ports.spec,
                 neuron_type=create_neuron_type(neuron_type),
                 seed=derive_seed(seed, "encoder"),
                 **select_settings(encoder, settings),
@@ -85,7 +95,7 @@ class ActorCriticController(Controller):
                 seed=derive_seed(seed, "policy"),
                 **select_settings(ActorCritic, settings) | select_settings(rule, settings),
             )
-            self.encoder.connect_ports(self)
+            self.encoder.connect_ports(ports)
             self.actor_critic.connect_ports(self)
 
     @classmethod
