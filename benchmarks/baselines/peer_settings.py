@@ -20,7 +20,7 @@ class PeerSettings(NamedTuple):
 DEFAULT_SETTINGS = {"qr-dqn": PeerSettings({"policy_kwargs": {"n_quantiles": 32}})}
 
 
-def create_peer(algorithm: type, policy: str, env: Any, settings: PeerSettings, seed: int) -> Any:
+def create_peer(algorithm: type, policy: str | type, env: Any, settings: PeerSettings, seed: int) -> Any:
     """Return an instance of a Stable-Baselines3 or SBX class. `env` is an id or a factory."""
     from stable_baselines3.common import env_util, vec_env
 

@@ -43,7 +43,7 @@ class Peer(PythonRunner):
     """
 
     algorithm: ClassVar[str]
-    policy_name = "MlpPolicy"
+    policy: ClassVar[str | None] = None  # module:Class; by default the algorithm's MlpPolicy.
 
     @classmethod
     def check_config(cls, config: RunConfig) -> None:
@@ -66,7 +66,7 @@ class Peer(PythonRunner):
             raise ValueError(f"{config.model} needs {settings.env_count} environments; pass an id, not an instance")
         self._peer = create_peer(
             pkgutil.resolve_name(self.algorithm),
-            self.policy_name,
+            pkgutil.resolve_name(self.policy) if self.policy else "MlpPolicy",
             lambda: PeerEnvironment(envs.pop(0), self._episodes),
             settings,
             derive_seed(config.seed),
@@ -148,4 +148,5 @@ class QRDQN(Peer):
 
 
 class RecurrentPPO(Peer):
-    algorithm, policy_name = "sb3_contrib:RecurrentPPO", "MlpLstmPolicy"
+    algorithm = "sb3_contrib:RecurrentPPO"
+    policy = "nengo_rl.benchmarks.baselines.lstm_policy:SequenceLstmPolicy"

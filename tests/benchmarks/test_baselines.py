@@ -42,3 +42,19 @@ def test_peers_write_the_usual_run_directory(tmp_path, model):
     call_cli("train", "CartPole-v1", "--model", model, "--max-steps", 400, "--output-directory", tmp_path)
     summary = read_summary(tmp_path)
     assert (summary["steps"], summary["episodes"]) == (400, len(read_episodes(tmp_path)) - 1)
+
+
+@pytest.mark.skipif(find_spec("sb3_contrib") is None, reason="The group 'peers' is not installed")
+@pytest.mark.parametrize("starts", [[[1, 0, 0], [0, 0, 0]], [[0, 0, 1], [1, 1, 0]]])
+def test_lstm_policy_agrees_with_the_stock_policy(starts):
+    import torch
+    from sb3_contrib.ppo_recurrent import MlpLstmPolicy
+
+    from nengo_rl.benchmarks.baselines.lstm_policy import SequenceLstmPolicy
+
+    torch.manual_seed(0)
+    states = torch.randn(1, 2, 5), torch.randn(1, 2, 5)
+    arguments = torch.randn(6, 4), states, torch.tensor(starts).float().ravel(), torch.nn.LSTM(4, 5)
+    torch.testing.assert_close(
+        *(policy._process_sequence(*arguments) for policy in (SequenceLstmPolicy, MlpLstmPolicy))
+    )
