@@ -19,43 +19,48 @@ def accumulate_measures(
     action_points: Array,
     target_counts: Array,
     spike_counts: Array,
+    frame_count: Array,
     last_trial: Array,
     totals: Array,
 ) -> Arrays:
     """Accumulate, per trial, E = mean |target - arrival| (pixels) and R_C = mean(spike == F).
 
-    x is [is_trial_start, is_arrival, ball y, reward, target, *spiked]. The reward of the frame
-    after an arrival tells a hit from a miss. `last_trial` is [has_ended, E, R_C].
+    E covers the approach: the frames since the ball last turned toward the agent.
+
+    x is [is_trial_start, is_arrival, ball y, reward, target, x velocity, *spiked]. The reward of the
+    frame after an arrival tells a hit from a miss. `last_trial` is [has_ended, E, R_C].
     """
-    is_trial_start, is_arrival, arrival_y, reward, target = x[:5]
+    is_trial_start, is_arrival, arrival_y, reward, target, velocity_x = x[:6]
     has_ended, error, accuracy = last_trial
     is_miss = has_ended * (reward < 0)
     is_hit = has_ended - is_miss
     totals += jnp.stack([is_hit, is_miss, jnp.abs(reward), is_hit * error, is_miss * error, has_ended * accuracy])
     retention = (1 - is_trial_start) * (1 - has_ended)
-    target_counts = retention * target_counts + (action_points == target)
-    spike_counts = retention * spike_counts + x[5:]
-    frame_count = target_counts.sum()
+    target_counts = (velocity_x > 0) * (retention * target_counts + (action_points == target))
+    spike_counts = retention * spike_counts + x[6:]
+    frame_count = retention * frame_count + 1
     correct_counts = jnp.where(arrival_y >= centers, spike_counts, frame_count - spike_counts)
-    error_sum = target_counts @ jnp.abs(action_points - arrival_y)
+    error = target_counts @ jnp.abs(action_points - arrival_y) / jnp.maximum(target_counts.sum(), 1)
     return {
         "output": totals,
         "totals": totals,
         "target_counts": target_counts,
         "spike_counts": spike_counts,
-        "last_trial": jnp.stack([is_arrival, error_sum / frame_count, correct_counts.mean() / frame_count]),
+        "frame_count": frame_count,
+        "last_trial": jnp.stack([is_arrival, error, correct_counts.mean() / frame_count]),
     }
 
 
 def create_measures(centers: NDArray, action_points: NDArray, step_duration: float) -> KernelProcess:
     return KernelProcess(
         accumulate_measures,
-        5 + len(centers),
+        6 + len(centers),
         len(TOTAL_NAMES),
         constants={"centers": centers, "action_points": action_points},
         state={
             "target_counts": np.zeros(len(action_points)),
             "spike_counts": np.zeros(len(centers)),
+            "frame_count": 0.0,
             "last_trial": np.zeros(3),
             "totals": np.zeros(len(TOTAL_NAMES)),
         },

@@ -123,7 +123,8 @@ class STQN(nengo.Network):
                 (trials[:3], self.measures[:3]),
                 (environment.feedback[REWARD], self.measures[3]),
                 (self.pfc.target, self.measures[4]),
-                (self.pfc.spiked, self.measures[5:]),
+                (observation[2], self.measures[5]),
+                (self.pfc.spiked, self.measures[6:]),
             )
 
     def get_state_signals(self, model: Model) -> dict[str, Signal]:

@@ -122,9 +122,10 @@ def test_measures_equal_their_definitions():
         start = t if rewards[t] else start
         if x == 304:
             is_miss = int(rewards[t + 1, 0] < 0)
+            approach = max([start, *np.flatnonzero(observations[:t, 2] <= 0) + 1])
             expected[[is_miss, 3 + is_miss, 5]] += (
                 1,
-                np.abs(targets[start : t + 1] - y).mean(),
+                np.abs(targets[approach : t + 1] - y).mean(),
                 np.mean(spiked[start : t + 1] == (y >= stqn.pfc.centers)),
             )
             start = t + 1
