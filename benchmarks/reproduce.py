@@ -8,6 +8,7 @@ from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
 from nengo_rl.benchmarks.reports.measures import Measure
+from nengo_rl.benchmarks.reports.phase_precession import create_precession_sections
 from nengo_rl.benchmarks.reports.report import DEFAULT_MEASURE, create_standard_sections, write_report
 from nengo_rl.benchmarks.reports.stqn import create_ablation_sections, create_table_sections
 from nengo_rl.benchmarks.reports.successor_skew import create_skew_sections
@@ -44,6 +45,16 @@ REPRODUCTIONS = {
     "stqn-ablations": Reproduction(
         20_000, "Figures 2 and 3 of the STQN paper, on the MID-HARD task, after 400,000 frames."
     ),
+    "stqn-spiking": Reproduction(
+        5_000, "STQN with emergent phase precession and LIF classifiers, beside the default, after 400,000 frames."
+    ),
+    "phase-precession": Reproduction(
+        500,
+        "Spikes are recorded in 20 laps without learning, and those at rest are left out. Each seed has the medians "
+        "over its cells of the circular-linear correlation, the slope (degrees per meter along the run) and the range "
+        "(degrees). A shuffle permutes the phases among one cell's spikes.",
+        Measure("length"),
+    ),
     "water-maze": Reproduction(
         2_000,
         "The criterion is a mean latency over 10 consecutive trials of at most twice the shortest. Trials count from "
@@ -63,6 +74,8 @@ REPRODUCTIONS = {
 SECTION_FUNCTIONS = {
     "stqn-table": create_table_sections,
     "stqn-ablations": create_ablation_sections,
+    "stqn-spiking": create_table_sections,
+    "phase-precession": create_precession_sections,
     "water-maze": create_water_maze_sections,
     "successor-skew": create_skew_sections,
 }

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from nengo.builder import Builder, Model
 from nengo.learning_rules import LearningRuleType
-from nengo.params import IntParam
+from nengo.params import BoolParam, IntParam
 
 from nengo_rl.backends.kernel import Arrays, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, create_parameter_signals, prepare_rule_signals
@@ -29,6 +29,7 @@ class ReplayRule(LearningRuleType):
     Args:
         classifier_count: Number of postsynaptic classifiers.
         step_duration: Seconds per frame; None for one per time step.
+        has_inhibition: The classifiers' offset is the sum of f*, in place of the mid-range of Q.
     """
 
     modifies = "decoders"
@@ -40,6 +41,7 @@ class ReplayRule(LearningRuleType):
     replay_length = IntParam("replay_length", low=1, readonly=True)
     replay_decay = FiniteParam("replay_decay", low=0, high=1)
     step_duration = FiniteParam("step_duration", low=0, low_open=True, optional=True)
+    has_inhibition = BoolParam("has_inhibition", readonly=True)
 
     def __init__(
         self,
@@ -57,10 +59,12 @@ class ReplayRule(LearningRuleType):
             float, declare_setting("lambda: share of the feedback that is passed to the preceding frame.", ge=0, le=1)
         ] = 0.95,
         step_duration: float | None = None,
+        has_inhibition: bool = False,
     ) -> None:
         super().__init__(learning_rate, size_in=HEADER_SIZE + classifier_count)
         self.anneal_frames, self.inverse_temperature = anneal_frames, inverse_temperature
         self.replay_length, self.replay_decay, self.step_duration = replay_length, replay_decay, step_duration
+        self.has_inhibition = has_inhibition
 
 
 def compute_logits(q_values: Array, inverse_temperature: Array) -> Array:
@@ -82,6 +86,7 @@ def replay_trial(
     anneal_frames: Array,
     inverse_temperature: Array,
     replay_decay: Array,
+    is_offset_summed: bool,
 ) -> Arrays:
     """Store f*; at the end of a trial, apply for each stored frame, newest first:
 
@@ -101,7 +106,10 @@ def replay_trial(
         indices, values = (buffer[(newest - age) % capacity] for buffer in (stored_indices, stored_values))
         rows = jax.lax.optimization_barrier(gather_rows(weights, indices))
         q_values = values @ rows
-        logits = compute_logits(q_values, inverse_temperature)
+        if is_offset_summed:
+            logits = inverse_temperature * (q_values - values.sum())
+        else:
+            logits = compute_logits(q_values, inverse_temperature)
         rates = jax.nn.sigmoid(logits)
         entropy = (jax.nn.softplus(-jnp.abs(logits)) + jnp.abs(logits) * jax.nn.sigmoid(-jnp.abs(logits))) / np.log(2)
         gain = jax.lax.optimization_barrier((age < replay_count) * rate * entropy * (feedback - rates) / (1 + q_values))
@@ -135,6 +143,7 @@ def build_replay_rule(model: Model, rule_type: ReplayRule, rule: Any) -> None:
             replay_trial,
             reads=reads | create_parameter_signals(replay_trial, rule_type, model.dt),
             state=state | {"weights": weights},
+            options={"is_offset_summed": rule_type.has_inhibition},
             model=model,
             period=get_step_period(rule_type.step_duration, model.dt),
         )

@@ -19,7 +19,8 @@ def reproduce_experiment(
     """Run a built-in experiment and write its figures.
 
     Args:
-        name: representations, minigrid, pixels, stqn-table, stqn-ablations, water-maze or successor-skew.
+        name: representations, minigrid, pixels, stqn-table, stqn-ablations, stqn-spiking, water-maze,
+            successor-skew or phase-precession.
         quick: Use one seed and few steps.
         output_directory: By default runs/ and the name.
     """

@@ -8,6 +8,7 @@ from nengo_rl.figures.maps import (
     plot_successor_field,
     plot_value_map,
 )
+from nengo_rl.figures.precession import fit_phase_precession
 from nengo_rl.figures.recordings import (
     compute_event_average,
     compute_rate_map,
@@ -20,6 +21,7 @@ from nengo_rl.figures.spikes import plot_phase_precession, plot_spike_raster
 __all__ = [
     "compute_event_average",
     "compute_rate_map",
+    "fit_phase_precession",
     "plot_event_average",
     "plot_firing_field",
     "plot_learning_curve",

@@ -15,6 +15,7 @@ from nengo_rl.stqn.network import STQN
 
 PHASE_COLORS = {"past": "#4c9be8", "current": "#ffffff", "future": "#ff6b57"}
 TABLE_COLOR, TARGET_COLOR = "#141a24", "#ffd84d"
+SILENT_COLOR = "#8a93a3"  # With emergent precession, a cell without a spike has no phase.
 ZOOM_RADIUS = 60  # Pixels around the ball.
 
 
@@ -58,7 +59,7 @@ def add_table_view(environment: GymnasiumNetwork, stqn: STQN, label: str = "Tabl
 
 def add_phase_view(stqn: STQN, label: str = "Place cells by theta phase") -> nengo.Node:
     """Show the cells around the ball in the color of their phase; those that spike are large."""
-    centers, colors = stqn.place_cells.centers, list(PHASE_COLORS.values())
+    centers, colors = stqn.place_cells.centers, [*PHASE_COLORS.values(), SILENT_COLOR]
     legend = "".join(markup.format_legend_entry(name, color) for name, color in PHASE_COLORS.items())
 
     def draw_phases(x: NDArray) -> str:

@@ -21,7 +21,8 @@ from nengo_rl.envs.observations import MAX_MAGNITUDE, format_path, iterate_leave
 from nengo_rl.envs.spec import ControllerSpec
 from nengo_rl.hippocampus.place_cells import MAX_CELL_COUNT, PlaceCells, create_grid
 from nengo_rl.hippocampus.populations import connect_unfiltered
-from nengo_rl.hippocampus.theta import ThetaPrecession
+from nengo_rl.hippocampus.ramp_cells import DEFAULT_RAMP_NOISE
+from nengo_rl.hippocampus.theta import PrecessionSetting, RampNoiseSetting, ThetaPrecession, check_precession
 from nengo_rl.settings import declare_setting
 
 SCALED_SIDE = 5.0  # Scale units between the bounds, which is the range of the value and policy maps.
@@ -76,8 +77,9 @@ class PlaceCellEncoder(Encoder):
     Attributes:
         is_transition: Input: 0 on the first observation of an episode, else 1. It gates the successor rule.
         place_cells: The `PlaceCells`, whose positions are relative to the middle of the bounds.
-        theta: The `ThetaPrecession`, or None. Its current cells are those within half of `current_distance`.
-        neurons: The relays of `theta` if there is one, and else the place cells.
+        theta: The `ThetaPrecession`, or None. With assigned phases, its current cells are those within half of
+            `current_distance`. An emergent phase falls across the whole field.
+        neurons: The relays of `theta` if `phase_decay` is above 0, else its LIF cells, or else the place cells.
         centers: The center of each cell, in the units of the observation.
     """
 
@@ -118,16 +120,19 @@ class PlaceCellEncoder(Encoder):
         phase_decay: Annotated[
             float,
             declare_setting(
-                "Attenuation of place-cell spikes per quarter theta cycle; 0 switches precession off.",
+                "Attenuation of place-cell spikes per quarter theta cycle; 0 switches assigned precession off.",
                 defines_encoding=True,
                 ge=0,
                 le=20,
             ),
         ] = 0.0,
+        precession: PrecessionSetting = "assigned",
+        ramp_noise: RampNoiseSetting = DEFAULT_RAMP_NOISE,
         step_duration: float = 0.05,
         seed: int | None = None,
         label: str | None = None,
     ) -> None:
+        check_precession(precession, ramp_noise)
         low, high = get_bounds(observation_space)
         sides, middle, dimensions = high - low, (low + high) / 2, low.size
         check_limit("grid_size", grid_size, round(MAX_CELL_COUNT ** (1 / dimensions)), low=2)
@@ -180,18 +185,20 @@ class PlaceCellEncoder(Encoder):
                 step_duration=step_duration,
                 seed=derive_seed(self.seed, "place"),
             )
-            self.theta = None
-            if phase_decay:
+            self.theta, self.ensemble = None, cells.ensemble
+            if phase_decay or precession == "emergent":
                 self.theta = ThetaPrecession(
                     cells.centers,
-                    current_distance=current_distance / 2,
+                    current_distance=current_distance if precession == "emergent" else current_distance / 2,
                     phase_decay=phase_decay,
                     heading_count=1,
+                    precession=precession,
+                    ramp_noise=ramp_noise,
                     step_duration=step_duration,
                     seed=derive_seed(self.seed, "theta"),
                 )
                 connect_unfiltered((motion, self.theta.stimulus), (cells.output, self.theta.input))
-            self.ensemble = (self.theta or cells).ensemble
+                self.ensemble = (self.theta.cells if self.theta.cells and not phase_decay else self.theta).ensemble
             self.neurons, self.neuron_type = self.ensemble.neurons, self.ensemble.neuron_type
             connect_unfiltered(
                 (self.scaled, motion[:-1]),
@@ -216,8 +223,6 @@ class PlaceCellEncoder(Encoder):
         """Return the mean rates in Hz of an animal at rest, with the successors of `state` if it is given."""
         motion = self._motion_process.evaluate(np.pad(np.array(scaled, float, ndmin=2), [(0, 0), (0, 1)]))
         probabilities = self.place_cells.compute_probabilities(motion, state["successors"] if state else None)
-        if self.theta is not None:
-            probabilities = probabilities * self.theta.weights.output.evaluate(
-                self.theta.phases.output.evaluate(motion)
-            )
+        if self.theta is not None and self.ensemble is self.theta.ensemble:
+            probabilities = probabilities * self.theta.compute_mean_weights(motion)
         return probabilities / self.place_cells.step_duration

@@ -1,6 +1,6 @@
 """Helpers shared by the STQN networks."""
 
-from typing import Any
+from typing import Any, get_args
 
 import nengo
 import numpy as np
@@ -11,21 +11,30 @@ DEFAULT_CURRENT_DISTANCE = 14.0  # Pixels
 THETA_PERIOD = 0.125  # Seconds: one frame is one cycle of 8 Hz.
 # The middle of each quarter of the cycle: past, current and future place cells, then PFC cells.
 PLACE_PHASES, PFC_PHASE = (1 / 8, 3 / 8, 5 / 8), 7 / 8
+PFC_START = 3 / 4
 
 
-def create_population(neuron_count: int, neuron_type: nengo.neurons.NeuronType, label: str) -> nengo.Ensemble:
-    """Return an Ensemble whose input current is exactly what is sent to its `neurons`."""
+def create_population(
+    neuron_count: int, neuron_type: nengo.neurons.NeuronType, label: str, bias: float = 0.0
+) -> nengo.Ensemble:
+    """Return an Ensemble whose input current is exactly `bias` plus what is sent to its `neurons`, or to all of it."""
     return nengo.Ensemble(
         neuron_count,
         1,
         neuron_type=neuron_type,
         gain=np.ones(neuron_count),
-        bias=np.zeros(neuron_count),
+        bias=np.full(neuron_count, bias),
         encoders=np.ones((neuron_count, 1)),
         n_eval_points=2,
         seed=derive_seed(nengo.Network.context[-1].seed, label),
         label=label,
     )
+
+
+def check_choice(name: str, value: Any, choices: Any) -> None:
+    """Raise a ValueError unless `value` is one of the values of the Literal type `choices`."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(choices)))}, got {value!r}")
 
 
 def add_learning_scale(learning_scale: float | None, rule_input: Any) -> tuple[nengo.Node, nengo.Node]:

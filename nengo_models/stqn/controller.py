@@ -29,7 +29,21 @@ class STQNController(Controller):
             "inverse_temperature": 32.0,
             "replay_length": 20,
             "max_spike_count": 96,
-        }
+        },
+        "spiking": {
+            "precession": "emergent",
+            "pfc_neurons": "lif",
+            "grid_size": 24,
+            "heading_count": 1,
+            "phase_count": 6,
+            "current_distance": 44.0,
+            "successor_rate": 0.0,
+            "phase_decay": 0.3,
+            "inverse_temperature": 14.0,
+            "replay_rate": 1.7,
+            "replay_decay": 0.92,
+            "max_spike_count": 40,
+        },
     }
     run_defaults: ClassVar[Mapping[str, Any]] = {"max_steps": 2_000_000, "step_duration": THETA_PERIOD}
     follows_transitions = True

@@ -81,7 +81,8 @@ class STQN(nengo.Network):
                 "STQN plays only the nengo_rl/Pong tasks: it needs their observation (ball position, ball velocity "
                 "and paddle position on a 320 x 320 table) and their three actions, which this environment lacks"
             )
-        settings, seed = dict(config or {}), resolve_seed(seed)
+        settings = config.get_model_settings() if isinstance(config, RunConfig) else dict(config or {})
+        seed = resolve_seed(seed)
         super().__init__(label, seed)
         duration = environment.spec.step_duration
         shared: dict[str, Any] = {"extent": TABLE_SIZE, "learning_scale": None, "step_duration": duration}

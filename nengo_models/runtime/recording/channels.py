@@ -10,13 +10,9 @@ from nengo.builder.probe import SimProbe
 from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import get_step_period
+from nengo_rl.backends.spike_schedules import build_spike_schedule
 from nengo_rl.runtime.network import AgentNetwork
-from nengo_rl.runtime.recording.spikes import (
-    SPIKE_DTYPE,
-    build_spike_counts,
-    build_spike_schedule,
-    compute_spike_times,
-)
+from nengo_rl.runtime.recording.spikes import SPIKE_DTYPE, build_spike_counts, compute_spike_times
 from nengo_rl.runtime.targets import create_target_error, find_objects, find_populations, is_population, resolve_path
 
 type Kind = Literal[

@@ -1,6 +1,5 @@
 """Spike counts and spike times, from the signals of a built population."""
 
-import jax
 import jax.numpy as jnp
 import nengo
 import numpy as np
@@ -9,7 +8,7 @@ from nengo.builder import Model, Signal
 from numpy.typing import NDArray
 
 from nengo_rl.backends.kernel import Arrays, SimKernel, create_constants, get_phase_step, get_step_period
-from nengo_rl.backends.neurons import BernoulliSpiking, ExactLIF, compute_spike_intervals
+from nengo_rl.backends.neurons import BernoulliSpiking
 
 SPIKE_DTYPE = np.dtype([("time", np.float64), ("neuron", np.int32)])
 STEP_MARGIN = 1e-6  # Fraction of dt that keeps a rounded spike time inside its time step.
@@ -25,13 +24,6 @@ def count_spikes(x: Array, scale: Array) -> Arrays:
     return {"output": jnp.round(x * scale)}
 
 
-def schedule_spikes(current: Array, voltage: Array, refractory_time: Array, tau_rc: Array, tau_ref: Array) -> Arrays:
-    """Output the time of the first spike in this time step, and the interval of the next ones, in seconds."""
-    # Without the barrier, XLA would share terms with the neurons' kernel, which could change its rounding.
-    delay, interval = compute_spike_intervals(*jax.lax.optimization_barrier((current, voltage, tau_rc, tau_ref)))
-    return {"output": jnp.concatenate([refractory_time + delay, interval])}
-
-
 def build_spike_counts(model: Model, ensemble: nengo.Ensemble) -> Signal:
     """Return a signal with each neuron's number of spikes in the time step."""
     counts = Signal(np.zeros(ensemble.n_neurons, np.float32), name="spike_counts")
@@ -40,19 +32,6 @@ def build_spike_counts(model: Model, ensemble: nengo.Ensemble) -> Signal:
         SimKernel(count_spikes, reads={"x": model.sig[ensemble.neurons]["out"]} | scale, sets={"output": counts})
     )
     return counts
-
-
-def build_spike_schedule(model: Model, ensemble: nengo.Ensemble) -> list[Signal]:
-    """Return the signal of `schedule_spikes` for `ExactLIF` neurons, and no signal for others."""
-    neuron_type, signals = ensemble.neuron_type, model.sig[ensemble.neurons]
-    if getattr(neuron_type, "kernel", None) is not ExactLIF.kernel:
-        return []
-    schedule = Signal(np.zeros(2 * ensemble.n_neurons, np.float32), name="spike_schedule")
-    # Nengo orders reads before updates, so the kernel has the state at the start of the time step.
-    reads = {"current": signals["in"], "voltage": signals["voltage"], "refractory_time": signals["refractory_time"]}
-    constants = create_constants(tau_rc=float(neuron_type.tau_rc), tau_ref=float(neuron_type.tau_ref))
-    model.add_op(SimKernel(schedule_spikes, reads=reads | constants, sets={"output": schedule}))
-    return [schedule]
 
 
 def compute_spike_times(
