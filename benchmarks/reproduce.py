@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
+from nengo_rl.benchmarks.reports.circuit import create_circuit_sections
 from nengo_rl.benchmarks.reports.measures import Measure
 from nengo_rl.benchmarks.reports.phase_precession import create_precession_sections
 from nengo_rl.benchmarks.reports.report import DEFAULT_MEASURE, create_standard_sections, write_report
@@ -55,6 +56,12 @@ REPRODUCTIONS = {
         "(degrees). A shuffle permutes the phases among one cell's spikes.",
         Measure("length"),
     ),
+    "circuit": Reproduction(
+        500,
+        "The maze's criterion is a mean latency over 10 trials of at most twice the shortest, and CartPole's a mean "
+        "return of 150 over 20 episodes. Spikes are recorded after training, without learning. An active rate is the "
+        "mean over the cells and steps with a spike. A dopamine response is the mean rate in 100 ms.",
+    ),
     "water-maze": Reproduction(
         2_000,
         "The criterion is a mean latency over 10 consecutive trials of at most twice the shortest. Trials count from "
@@ -76,6 +83,7 @@ SECTION_FUNCTIONS = {
     "stqn-ablations": create_ablation_sections,
     "stqn-spiking": create_table_sections,
     "phase-precession": create_precession_sections,
+    "circuit": create_circuit_sections,
     "water-maze": create_water_maze_sections,
     "successor-skew": create_skew_sections,
 }

@@ -6,8 +6,12 @@ from nengo_rl.encoders.grid import GridCellEncoder
 from nengo_rl.encoders.legendre import LegendreMemory
 from nengo_rl.encoders.memory import ObservationMemory
 from nengo_rl.encoders.ssp import SSPEncoder
+from nengo_rl.settings import Component
+
+ENCODERS = Component("nengo_rl.encoders", Encoder)
 
 __all__ = [
+    "ENCODERS",
     "Encoder",
     "GridCellEncoder",
     "LegendreMemory",

@@ -14,6 +14,8 @@ from .backends import Simulator as Simulator
 from .backends.dl import import_nengo_dl as import_nengo_dl
 from .backends.neurons import BernoulliSpiking as BernoulliSpiking
 from .backends.sparse import SparseInputDense as SparseInputDense
+from .circuit.controller import CircuitConfig as CircuitConfig
+from .circuit.controller import CircuitController as CircuitController
 from .encoders import GridCellEncoder as GridCellEncoder
 from .encoders import LegendreMemory as LegendreMemory
 from .encoders import ObservationMemory as ObservationMemory

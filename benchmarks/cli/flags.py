@@ -33,7 +33,8 @@ def get_flag_type(annotation: Any) -> Any:
 def create_flag(config_type: type[RunConfig], name: str) -> tuple[str, Any, Any]:
     """Return a dataclass field whose default is None, so that only given flags override a file."""
     field = config_type.model_fields[name]
-    default = field.default if isinstance(field.default, str | int | float | tuple) else "unset"
+    default = config_type.get_preset("default").get(name, field.default)
+    default = default if isinstance(default, str | int | float | tuple) else "unset"
     prefix = "" if name in RunConfig.model_fields else f"[{config_type.model_fields['model'].default}] "
     flag_type = list[str] if name in LIST_METAVARS else get_flag_type(field.annotation)
     argument = tyro.conf.arg(

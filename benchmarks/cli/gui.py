@@ -18,7 +18,6 @@ from tyro.conf import Positional
 
 from nengo_rl.benchmarks.cli.options import Settings
 
-SCRIPT_NAMES = {"actor-critic": "actor_critic_gui.py", "stqn": "stqn_gui.py"}
 DEFAULT_SCRIPT_NAME = "controller_gui.py"
 MAX_PORT = 65_535
 
@@ -39,9 +38,9 @@ def format_literal(value: Any) -> str:
     raise ValueError(f"A script's settings must be numbers, strings, lists or tables of them, got {value!r}")
 
 
-def write_script(path: Path, model_name: str, source: str, settings: Mapping[str, Any]) -> None:
-    """Write the model's script and layout to new files, with `source` and `settings` as literals."""
-    templates, name = files("nengo_rl.gui.scripts"), SCRIPT_NAMES.get(model_name, DEFAULT_SCRIPT_NAME)
+def write_script(path: Path, name: str, source: str, settings: Mapping[str, Any]) -> None:
+    """Write the script `name` and its layout to new files, with `source` and `settings` as literals."""
+    templates = files("nengo_rl.gui.scripts")
     arguments = ", ".join([ascii(source), *(f"{key}={format_literal(value)}" for key, value in settings.items())])
     script = re.sub(r"create_model\(.*\)", lambda _: f"create_model({arguments})", (templates / name).read_text())
     texts = {path: script, Path(f"{path}.cfg"): (templates / f"{name}.cfg").read_text()}
@@ -118,9 +117,10 @@ def open_gui(
     from nengo_rl.gui import create_model
 
     source, arguments = resolve_arguments(source, config, get_overrides(settings))
-    model_name = create_model(source, **arguments).label  # Reports invalid input before the page opens.
+    model = create_model(source, **arguments)  # Reports invalid input before the page opens.
+    name = model.controller.gui_script or DEFAULT_SCRIPT_NAME
     with tempfile.TemporaryDirectory() as directory:
-        path = script or Path(directory) / SCRIPT_NAMES.get(model_name, DEFAULT_SCRIPT_NAME)
+        path = script or Path(directory) / name
         gui = create_server(path, port)  # First, so that its failure leaves no file.
-        write_script(path, model_name, source, arguments)
+        write_script(path, name, source, arguments)
         run_server(gui, not no_browser)

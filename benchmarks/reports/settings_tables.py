@@ -20,9 +20,10 @@ def format_value(value: Any) -> str:
 def format_table(title: str, config_type: type[RunConfig], names: Iterable[str]) -> str:
     names = list(names)
     presets = {key: preset for key, preset in config_type.model_type.presets.items() if preset.keys() & names}
+    defaults = {name: config_type.model_fields[name].default for name in names} | {**presets.pop("default", {})}
     rows = [["Key", "Default", *(f"`{key}`" for key in presets), "Fixed", "Meaning"]]
     for name in names:
-        values = [config_type.model_fields[name].default, *(preset.get(name) for preset in presets.values())]
+        values = [defaults[name], *(preset.get(name) for preset in presets.values())]
         is_fixed = "yes" if config_type.get_declaration(name).defines_encoding else ""
         rows.append([f"`{name}`", *map(format_value, values), is_fixed, config_type.describe_setting(name)])
     lines = [f"| {' | '.join(row)} |" for row in rows]

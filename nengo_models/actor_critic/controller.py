@@ -9,7 +9,7 @@ from nengo.builder import Model, Signal
 from nengo_rl.actor_critic.network import ActorCritic
 from nengo_rl.backends import ExactLIF
 from nengo_rl.backends.seeds import derive_seed
-from nengo_rl.encoders import Encoder, GridCellEncoder, ObservationMemory
+from nengo_rl.encoders import ENCODERS, Encoder, GridCellEncoder, ObservationMemory
 from nengo_rl.envs.spec import ControllerSpec
 from nengo_rl.learning_rules import ActorCriticRule, ThesisActorCritic, TraceActorCritic
 from nengo_rl.runtime.config import RunConfig, create_config_type
@@ -17,7 +17,6 @@ from nengo_rl.runtime.controller import Controller
 from nengo_rl.runtime.network import check_time_step
 from nengo_rl.settings import Component, declare_setting, get_parameters, select_settings
 
-ENCODERS = Component("nengo_rl.encoders", Encoder)
 RULES = Component("nengo_rl.rules", ActorCriticRule)
 
 
@@ -51,6 +50,7 @@ class ActorCriticController(Controller):
         }
     }
     follows_transitions = True
+    gui_script, has_learning_slider = "actor_critic_gui.py", True
 
     def __init__(
         self,

@@ -13,22 +13,27 @@ from nengo_rl.gui import backend
 from nengo_rl.runtime.agent import Agent
 from nengo_rl.runtime.network import AgentNetwork, Mode, create_network
 
+CONNECTION_PARAMETERS = ("synapse", "function", "transform", "solver")
+
 _trained_states: WeakKeyDictionary[nengo.Network, Mapping[str, NDArray]] = WeakKeyDictionary()
 
 
 def inline_controller(model: AgentNetwork) -> None:
-    """Put the subnetworks of a built-in controller in its place, so that the GUI draws them side by side."""
+    """Replace the controller with its members, so that the GUI draws its subnetworks side by side."""
     controller = model.controller
     outer = [c for c in model.connections if c.pre_obj in controller.nodes or c.post_obj in controller.nodes]
     ends = {c.post_obj: c.pre_obj for c in outer} | {c.pre_obj: c.post_obj for c in outer}
-    ends = {port: ends[port] for port in controller.nodes}
+    ends = {port: end for port, end in ends.items() if port in controller.nodes}
     with model:
         for network in (controller, *controller.all_networks):
             for c in [c for c in network.connections if c.pre_obj in ends or c.post_obj in ends]:
                 network.connections.remove(c)
                 pre, post = ends.get(c.pre_obj, c.pre_obj), ends.get(c.post_obj, c.post_obj)
-                nengo.Connection(pre[c.pre_slice], post[c.post_slice], synapse=None)
+                options = {name: getattr(c, name) for name in CONNECTION_PARAMETERS}
+                nengo.Connection(pre[c.pre_slice], post[c.post_slice], **options)
     model.connections[:] = [c for c in (*model.connections, *controller.connections) if c not in outer]
+    model.nodes.extend(node for node in controller.nodes if node not in ends)
+    model.ensembles.extend(controller.ensembles)
     model.networks.remove(controller)
     model.networks.extend(controller.networks)
     model.action = model.environment.action
@@ -61,10 +66,9 @@ def create_model(source: str, **settings: Any) -> Any:
     if agent.network is None:
         raise ValueError(f"Nengo GUI shows Nengo models, but {agent.config.model!r} is not one")
     config = agent.config.model_copy(update={"compile_environment": False})
-    has_learning_slider = config.model in ("actor-critic", "stqn")
-    mode: Mode = "sample" if is_trained and not has_learning_slider else "train"
+    mode: Mode = "sample" if is_trained and not config.model_type.has_learning_slider else "train"
     model = create_network(env, config, mode, preprocessor=agent.preprocessor)
-    if has_learning_slider:
+    if config.model_type.gui_script:
         inline_controller(model)
     hoist_connections(model)
     model.environment.driver.origin = agent.network.environment.driver.origin

@@ -36,10 +36,16 @@ class Controller(nengo.Network, Model):
             precision, so that a large offset costs no precision.
         follows_transitions: Class attribute: while `is_transition` is 0, the network clears its
             traces and does not learn. It can then run in a batch, and is faster on NengoDL.
+        gui_script: Class attribute: the script in `nengo_rl.gui.scripts` that shows the network's
+            subnetworks; None for the generic one.
+        has_learning_slider: Class attribute: that script can switch learning off. Otherwise the GUI
+            freezes a trained model.
     """
 
     is_observation_centered = False
     follows_transitions: ClassVar[bool] = False
+    gui_script: ClassVar[str | None] = None
+    has_learning_slider: ClassVar[bool] = False
 
     def __init__(self, spec: ControllerSpec, seed: int) -> None:
         super().__init__(type(self).__name__, derive_seed(seed, "controller"))

@@ -47,6 +47,7 @@ class STQNController(Controller):
     }
     run_defaults: ClassVar[Mapping[str, Any]] = {"max_steps": 2_000_000, "step_duration": THETA_PERIOD}
     follows_transitions = True
+    gui_script, has_learning_slider = "stqn_gui.py", True
     image_encoders = ()
     summarize_metrics = staticmethod(summarize_measures)
 

@@ -168,7 +168,7 @@ def test_trained_agent_balances_and_reset_restarts_it(tmp_path):
 @mark_extra("nengo_gui")
 @needs_browser
 def test_controller_script_opens_with_the_nengo_command(tmp_path):
-    gui_command.write_script(tmp_path / "model.py", "my_models:Controller", "CartPole-v1", {"neuron_count": 200})
+    gui_command.write_script(tmp_path / "model.py", "controller_gui.py", "CartPole-v1", {"neuron_count": 200})
     with open_page(
         Path(COMMAND).with_name("nengo"), "--no-browser", "--port", 0, "model.py", directory=tmp_path
     ) as page:
