@@ -52,7 +52,13 @@ class CircuitController(Controller):
     """
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "default": {"neuron_count": 1024, "max_rate": 58.0, "sparsity": 0.12, "cells_per_module": 16, "scale_range": 2.7}
+        "default": {
+            "neuron_count": 1024,
+            "max_rate": 58.0,
+            "sparsity": 0.12,
+            "cells_per_module": 16,
+            "scale_range": 2.7,
+        }
     }
     gui_script = "circuit_gui.py"
 
