@@ -215,6 +215,10 @@ class KernelRuleType(LearningRuleType):
         """Return the initial state arrays for weights of shape (post, pre)."""
         return {}
 
+    def get_period(self, dt: float) -> int:
+        """Return the number of time steps of `dt` seconds per call of the kernel, which is on the last of them."""
+        return 1
+
 
 @Builder.register(KernelRuleType)
 def build_kernel_rule(model: Model, rule_type: KernelRuleType, rule: Any) -> None:
@@ -235,5 +239,6 @@ def build_kernel_rule(model: Model, rule_type: KernelRuleType, rule: Any) -> Non
             state={"weights": weights} | state,
             model=model,
             seed=model.seeds[connection] if "key" in names else None,
+            period=rule_type.get_period(model.dt),
         )
     )

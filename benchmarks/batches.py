@@ -51,7 +51,7 @@ class BatchMember:
     """A network without episode-wise resets, and the history that its probes yield."""
 
     def __init__(self, config: RunConfig) -> None:
-        self.config, self.history, self.step_count = config, History(), 0
+        self.history, self.step_count = History(), 0
         self.network = network = create_network(
             create_environment(config.env_id or "", config.env_kwargs, config.wrapper_pairs), config
         )
@@ -105,7 +105,7 @@ def train_batch(configs: Sequence[RunConfig]) -> list[Checkpoint | None]:
             timing = {"cpu_seconds": seconds, "loop_seconds": seconds, "loop_steps": float(member.step_count)}
             spaces = member.network.environment.driver.describe_spaces()
             checkpoint = Checkpoint(
-                member.config.export_settings(),
+                member.network.run_config.export_settings(),
                 spaces,
                 snapshot,
                 snapshot,

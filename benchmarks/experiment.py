@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from nengo_rl.benchmarks.file_names import create_file_name, reserve_name
-from nengo_rl.runtime.config import RunConfig, Settings, get_config_type
-from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable, validate_settings
+from nengo_rl.runtime.config import RunConfig, get_config_type
+from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable
+from nengo_rl.runtime.validation import Settings, validate_settings
 
 MAX_RUN_COUNT = 100_000
 PRODUCT_KEYS = {"env_id": "environments", "model": "models", "seed": "seeds"}

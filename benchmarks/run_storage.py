@@ -31,7 +31,14 @@ def is_finished(run: Run, directory: RunDirectory) -> bool:
     remedy = "use another --output-directory, or remove that run"
     if not directory.config.exists():
         raise ValueError(f"{directory.path} has results without a {directory.config.name}; {remedy}")
-    stored, expected = flatten_stored_config(read_toml(directory.config)), flatten_config(run.config)
+    values = read_toml(directory.config)
+    # A stored run keeps the component that was selected for it.
+    config = run.config.select_components(
+        lambda name, automatic: [
+            x for x in automatic.parts if run.config.get_components()[name].get_name(x) == values.get(name)
+        ]
+    )
+    stored, expected = flatten_stored_config(values), flatten_config(config)
     if has_finished:
         stored["evaluation_episodes"] = str(summary.get("evaluation", {}).get("episodes", 0))
         expected["evaluation_episodes"] = str(run.evaluation_episodes)

@@ -6,8 +6,9 @@ from typing import Any, Self
 import optuna
 from pydantic import Field, model_validator
 
-from nengo_rl.runtime.config import RunConfig, Settings
-from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable, validate_settings
+from nengo_rl.runtime.config import RunConfig
+from nengo_rl.runtime.config_files import create_config, find_active_names, select_applicable
+from nengo_rl.runtime.validation import Settings, validate_settings
 
 
 class Parameter(Settings):

@@ -204,10 +204,11 @@ class Encoder(nengo.Network):
         Args:
             state: An agent's learned arrays, for an encoder whose tuning is plastic.
         """
+        return self.neuron_type.rates(self.compute_drive(scaled, state), self.ensemble.gain, self.ensemble.bias)
+
+    def compute_drive(self, scaled: ArrayLike, state: Mapping[str, NDArray] | None) -> NDArray:
         drive = self.evaluate_stage(self._drive, scaled)
-        if self._encoders is not None:
-            drive = drive @ self._encoders.T
-        return self.neuron_type.rates(drive, self.ensemble.gain, self.ensemble.bias)
+        return drive if self._encoders is None else drive @ self._encoders.T
 
     def evaluate_stage(self, node: nengo.Node, scaled: ArrayLike) -> Any:
         """Return the output of a Node made by `add_stage`, for rows of scaled observations."""

@@ -17,13 +17,19 @@ RAW_RADIUS = 2.0  # Standard deviations
 BINNED_RANGE = 2.5  # Standard deviations on each side of the mean
 
 
-def normalize_raw(x: Array, symbol_counts: tuple[int, ...]) -> Arrays:
-    """Output v / |v|, with v = (continuous variables / RAW_RADIUS, one-hot symbols, 1)."""
+def expand_symbols(x: Array, symbol_counts: tuple[int, ...]) -> tuple[Array, list[Array]]:
+    """Return the continuous variables of `x`, and a one-hot vector for each of its symbols."""
     dimensions = x.size - len(symbol_counts)
     symbols = [
         jax.nn.one_hot(jnp.round(x[dimensions + index]).astype(int), count) for index, count in enumerate(symbol_counts)
     ]
-    vector = jnp.concatenate([x[:dimensions] / RAW_RADIUS, *symbols, jnp.ones(1)])
+    return x[:dimensions], symbols
+
+
+def normalize_raw(x: Array, symbol_counts: tuple[int, ...]) -> Arrays:
+    """Output v / |v|, with v = (continuous variables / RAW_RADIUS, one-hot symbols, 1)."""
+    continuous, symbols = expand_symbols(x, symbol_counts)
+    vector = jnp.concatenate([continuous / RAW_RADIUS, *symbols, jnp.ones(1)])
     return {"output": vector / jnp.linalg.norm(vector)}
 
 

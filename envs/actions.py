@@ -17,6 +17,7 @@ class ActionAdapter:
     Attributes:
         size: Length of the vector.
         counts: Number of values of each discrete variable; empty for a Box.
+        preference_count: Number of a policy's outputs: one per discrete value, or per continuous action.
     """
 
     def __init__(self, space: Any) -> None:
@@ -41,6 +42,7 @@ class ActionAdapter:
                 "MultiBinary or a bounded Box with gymnasium.wrappers.TransformAction"
             )
         self.size = math.prod(space.shape)
+        self.preference_count = sum(self.counts) or self.size
 
     def describe_space(self) -> str:
         """Return the properties of the space that a trained model depends on."""

@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_state, get_step_period
 from nengo_rl.backends.kernel_types import FiniteParam, KernelProcess, create_parameter_signals, prepare_rule_signals
 from nengo_rl.learning_rules.activity import gate_rates, normalize_rates
-from nengo_rl.learning_rules.rewards import REWARD_INPUT_SIZE, REWARD_OUTPUT_SIZE, center_reward, keep_reward
+from nengo_rl.learning_rules.rewards import REWARD_INPUT_SIZE, REWARD_OUTPUT_SIZE, create_centering_process, keep_reward
 from nengo_rl.settings import declare_setting
 
 HEADER_SIZE = 5
@@ -231,18 +231,7 @@ class TraceActorCritic(ActorCriticRule):
         )
 
     def create_reward_process(self) -> KernelProcess:
-        state = dict.fromkeys(
-            ("reward_origin", "reward_mean", "reward_semideviation", "positive_reward", "error_floor"), 0.0
-        )
-        state |= dict.fromkeys(("reward_count", "has_reward_varied", "is_reward_absolute"), 0)
-        return KernelProcess(
-            center_reward,
-            REWARD_INPUT_SIZE,
-            REWARD_OUTPUT_SIZE,
-            state=state,
-            persistent_state=tuple(state),
-            step_duration=self.step_duration,
-        )
+        return create_centering_process(self.step_duration)
 
 
 @Builder.register(ActorCriticRule)

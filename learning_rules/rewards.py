@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from nengo_rl.backends.kernel import Arrays
+from nengo_rl.backends.kernel_types import KernelProcess
 
 REWARD_INPUT_SIZE, REWARD_OUTPUT_SIZE = 5, 3
 BASELINE, RETENTION, ERROR_FLOOR = range(REWARD_OUTPUT_SIZE)
@@ -85,3 +86,18 @@ def center_reward(
         "has_reward_varied": has_varied,
         "is_reward_absolute": is_absolute,
     }
+
+
+def create_centering_process(step_duration: float) -> KernelProcess:
+    state = dict.fromkeys(
+        ("reward_origin", "reward_mean", "reward_semideviation", "positive_reward", "error_floor"), 0.0
+    )
+    state |= dict.fromkeys(("reward_count", "has_reward_varied", "is_reward_absolute"), 0)
+    return KernelProcess(
+        center_reward,
+        REWARD_INPUT_SIZE,
+        REWARD_OUTPUT_SIZE,
+        state=state,
+        persistent_state=tuple(state),
+        step_duration=step_duration,
+    )

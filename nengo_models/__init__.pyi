@@ -4,6 +4,8 @@ from . import history as history
 from .actor_critic.controller import ActorCriticConfig as ActorCriticConfig
 from .actor_critic.controller import ActorCriticController as ActorCriticController
 from .actor_critic.network import ActorCritic as ActorCritic
+from .actor_critic.plastic_encoder import PlasticEncoder as PlasticEncoder
+from .actor_critic.plastic_network import PlasticActorCritic as PlasticActorCritic
 from .backends import BatchSimulator as BatchSimulator
 from .backends import ExactLIF as ExactLIF
 from .backends import KernelNeuronType as KernelNeuronType
@@ -32,6 +34,7 @@ from .learning_rules import ReplayRule as ReplayRule
 from .learning_rules import SuccessorRule as SuccessorRule
 from .learning_rules import ThesisActorCritic as ThesisActorCritic
 from .learning_rules import TraceActorCritic as TraceActorCritic
+from .learning_rules.three_factor import ThreeFactorTrace as ThreeFactorTrace
 from .runtime.agent import Agent as Agent
 from .runtime.controller import Controller as Controller
 from .runtime.recording.data import Recording as Recording

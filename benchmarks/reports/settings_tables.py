@@ -41,7 +41,9 @@ def format_tables() -> str:
         own_names = [name for name in config_type.model_fields if name not in shared_names]
         if own_names:
             tables.append(
-                format_table(f"Model `{model}`", config_type, [*config_type.model_type.run_defaults, *own_names])
+                format_table(
+                    f"Model `{model}`", config_type, dict.fromkeys([*config_type.model_type.run_defaults, *own_names])
+                )
             )
     return "".join(tables)
 

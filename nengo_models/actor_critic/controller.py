@@ -6,7 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 import nengo
 from nengo.builder import Model, Signal
 
+from nengo_rl.actor_critic.base import ActorCriticBase
 from nengo_rl.actor_critic.network import ActorCritic
+from nengo_rl.actor_critic.plastic_encoder import PlasticEncoder
+from nengo_rl.actor_critic.plastic_network import PlasticActorCritic
 from nengo_rl.backends import ExactLIF
 from nengo_rl.backends.seeds import derive_seed
 from nengo_rl.encoders import ENCODERS, Encoder, GridCellEncoder, ObservationMemory
@@ -33,7 +36,7 @@ class ActorCriticController(Controller):
     Attributes:
         memory: The `ObservationMemory` in front of the encoder, or None.
         encoder: The `Encoder`.
-        actor_critic: The `ActorCritic`.
+        actor_critic: The `ActorCritic`, or the `PlasticActorCritic` of a plastic encoder.
     """
 
     parts = (ActorCritic, ObservationMemory)
@@ -49,6 +52,7 @@ class ActorCriticController(Controller):
             "scale_range": 2.7,
         }
     }
+    run_defaults: ClassVar[Mapping[str, Any]] = {"encoder": "auto"}
     follows_transitions = True
     gui_script, has_learning_slider = "actor_critic_gui.py", True
 
@@ -58,7 +62,10 @@ class ActorCriticController(Controller):
         seed: int,
         *,
         encoder: Annotated[
-            type[Encoder], declare_setting("The encoder.", component=ENCODERS, defines_encoding=True)
+            type[Encoder],
+            declare_setting(
+                "The encoder; auto selects grid or plastic from the spaces.", component=ENCODERS, defines_encoding=True
+            ),
         ] = GridCellEncoder,
         neuron_type: Annotated[
             Literal["ExactLIF", "LIF", "LIFRate", "RectifiedLinear", "SpikingRectifiedLinear"],
@@ -87,16 +94,22 @@ class ActorCriticController(Controller):
                 seed=derive_seed(seed, "encoder"),
                 **select_settings(encoder, settings),
             )
-            self.actor_critic = ActorCritic(
-                self.encoder.neurons,
-                spec.action_space,
-                rule=rule,
-                step_duration=spec.step_duration,
-                seed=derive_seed(seed, "policy"),
-                **select_settings(ActorCritic, settings) | select_settings(rule, settings),
-            )
+            self.actor_critic = self._create_actor_critic(rule, derive_seed(seed, "policy"), settings)
             self.encoder.connect_ports(ports)
             self.actor_critic.connect_ports(self)
+
+    def _create_actor_critic(
+        self, rule: type[ActorCriticRule], seed: int, settings: Mapping[str, Any]
+    ) -> ActorCriticBase:
+        action_space = self.spec.action_space
+        if isinstance(self.encoder, PlasticEncoder):
+            return PlasticActorCritic(
+                self.encoder, action_space, seed=seed, **select_settings(PlasticActorCritic, settings)
+            )
+        options = select_settings(ActorCritic, settings) | select_settings(rule, settings)
+        return ActorCritic(
+            self.encoder.neurons, action_space, rule=rule, step_duration=self.spec.step_duration, seed=seed, **options
+        )
 
     @classmethod
     def check_config(cls, config: RunConfig) -> None:

@@ -77,6 +77,7 @@ class Agent:
     def _create_runners(self, trainer: Trainer | None = None) -> None:
         """Create the runners of the current environment. They continue the training of `trainer`, if it is given."""
         self._runner = create_runner(self._environment, "train", is_compiled=self.config.compile_environment)
+        self.config = self._environment.config = getattr(self._runner.network, "run_config", self.config)
         self._trainer: Trainer = trainer or Trainer(self._runner, self.config)
         self._inference = Inference(self._environment)
         self._edit_guard = EditGuard(self._runner.network)

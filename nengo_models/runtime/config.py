@@ -1,15 +1,16 @@
 """The configuration of a run. Its class is generated from the constructors of the model and its components."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_serializer, model_validator
+from pydantic import Field, create_model, field_validator, model_serializer, model_validator
 
 from nengo_rl.runtime.episode_log import FIXED_COLUMNS, PHASE_COLUMN
 from nengo_rl.runtime.model import Model, Preprocessor
+from nengo_rl.runtime.validation import Settings, validate_settings
 from nengo_rl.runtime.values import decode_value, encode_value
 from nengo_rl.settings import Component, Declaration, Parameter, declare_setting, find_settings, get_parameters
 
@@ -18,12 +19,6 @@ MAX_PHASE_COUNT = 1000
 BUDGET_SETTINGS = ("max_steps", "max_episodes", "stop_when_solved")  # Phases replace them.
 MODELS = Component("nengo_rl.models", Model)
 PREPROCESSORS = Component("nengo_rl.observations", Preprocessor)
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True, arbitrary_types_allowed=True
-    )
 
 
 class WrapperConfig(Settings):
@@ -144,11 +139,18 @@ class RunConfig(Settings):
             raise ValueError(f"unknown preset {name!r}; expected one of {', '.join(presets)}")
         return presets[name]
 
+    @classmethod
+    def get_defaults(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the defaults that the preset, or else a selected component's `setting_defaults`, replaces."""
+        selected = cls.resolve_components(values).values()
+        defaults = {name: value for x in selected for name, value in getattr(x, "setting_defaults", {}).items()}
+        return defaults | {**cls.get_preset(values.get("preset", "default"))}
+
     @model_validator(mode="before")
     @classmethod
     def prepare_values(cls, values: Any) -> Any:
-        """Apply the preset, and convert tagged tables, NumPy values, classes and sequences."""
-        values = {**cls.get_preset(values.get("preset", "default")), **decode_value(values)}
+        """Apply the defaults, and convert tagged tables, NumPy values, classes and sequences."""
+        values = cls.get_defaults(values) | decode_value(values)
         for name in values.keys() & cls.model_fields.keys():
             annotation, value = str(cls.model_fields[name].annotation), values[name]
             if component := cls.get_declaration(name).component:
@@ -180,14 +182,14 @@ class RunConfig(Settings):
         if reserved := {*self.logged_info} & {*FIXED_COLUMNS, PHASE_COLUMN}:
             raise ValueError(f"logged_info cannot have {min(reserved)!r}, which is a column of episodes.csv already")
         for name, selection in self.find_ignored_settings(dict(self)).items():
-            if (value := getattr(self, name)) != self.get_default(name):
+            if name in self.model_fields_set and (value := getattr(self, name)) != self.get_default(name):
                 raise ValueError(f"{name}={value!r} has no effect with {selection}; remove it")
         self.model_type.check_config(self)
         self.get_component("observation").check_config(self)
         return self
 
     def get_default(self, name: str) -> Any:
-        return self.get_preset(self.preset).get(name, type(self).model_fields[name].default)
+        return self.get_defaults(dict(self)).get(name, type(self).model_fields[name].default)
 
     @classmethod
     @cache
@@ -234,6 +236,23 @@ class RunConfig(Settings):
             ignored |= dict.fromkeys(sorted(names), f"{setting}={component.get_name(selected)!r}")
         return ignored
 
+    def find_automatic_components(self) -> dict[str, Any]:
+        """Return the selected classes that stand for one of their `parts`, which `list_candidates(spec)` ranks."""
+        return {name: x for name, x in self.resolve_components(dict(self)).items() if hasattr(x, "list_candidates")}
+
+    def select_components(self, list_candidates: Callable[[str, Any], Sequence[Any]]) -> RunConfig:
+        """Replace each automatic component with its first candidate for which every given setting takes effect.
+
+        Args:
+            list_candidates: Returns the candidates for the name of a setting and its automatic class.
+        """
+        config: RunConfig = self
+        for name, automatic in self.find_automatic_components().items():
+            variants = [config.get_values() | {name: candidate} for candidate in list_candidates(name, automatic)]
+            accepted = (values for values in variants if not self.find_ignored_settings(values).keys() & values.keys())
+            config = validate_settings(type(self), next(accepted, variants[0])) if variants else config
+        return config
+
     def get_model_settings(self, cls: type | None = None) -> dict[str, Any]:
         """Return the keyword arguments of the model's constructor, or of the preprocessor `cls`."""
         types, values = self.resolve_components(dict(self)), dict(self)
@@ -243,7 +262,9 @@ class RunConfig(Settings):
 
     def export_settings(self) -> dict[str, Any]:
         """Return the settings that take effect, without those left at None, in the types of JSON and TOML."""
-        ignored, settings = self.find_ignored_settings(dict(self)), {}
+        ignored, settings = {*self.find_ignored_settings(dict(self))}, {}
+        if automatic := self.find_automatic_components():  # The defaults depend on the selection.
+            ignored |= type(self).model_fields.keys() - {*RunConfig.model_fields, *self.model_fields_set, *automatic}
         for name, value in self.model_dump().items():
             if name not in ignored and not (value is None and self.get_default(name) is None):
                 try:
@@ -265,7 +286,7 @@ class RunConfig(Settings):
         """Return values that `create_config` turns into this configuration, without any import by name."""
         values = self.export_settings()
         return values | {
-            name: self.user_types[values[name]] for name in self.get_components() if values[name] in self.user_types
+            name: self.user_types[values[name]] for name in self.get_components() if values.get(name) in self.user_types
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -318,7 +339,7 @@ def create_config_type(model_type: Any, selected: tuple[tuple[str, type], ...]) 
         raise ValueError(f"the parameter name {reserved[0]!r} of {model_type.__name__} is reserved; rename it")
     fields: dict[str, Any] = {name: create_field(parameter) for name, parameter in settings.items()}
     for name, default in {**model_type.run_defaults, "model": MODELS.get_name(model_type)}.items():
-        fields[name] = RunConfig.model_fields[name].rebuild_annotation(), default
+        fields[name] = fields[name][0] if name in fields else RunConfig.model_fields[name].rebuild_annotation(), default
     config_type = create_model(f"{model_type.__name__}Config", __base__=RunConfig, **fields)
     config_type.model_type = model_type
     config_type.user_types = {

@@ -1,6 +1,5 @@
 """Reading, merging and writing of configurations, with one-line errors."""
 
-import difflib
 import tomllib
 from collections.abc import Container, Iterable, Mapping
 from os import PathLike
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from pydantic import BaseModel, ValidationError
 
 from nengo_rl.runtime.config import RunConfig, get_config_type
+from nengo_rl.runtime.validation import validate_settings
 
 type ConfigSource = RunConfig | Mapping[str, Any] | str | PathLike[str] | None
 
@@ -20,26 +19,6 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not valid TOML in UTF-8: {error}") from None
-
-
-def describe_problem(problem: Mapping[str, Any], valid_keys: Iterable[str]) -> str:
-    key = ".".join(map(str, problem["loc"]))
-    if problem["type"] == "extra_forbidden":
-        matches = difflib.get_close_matches(key, list(valid_keys), n=1, cutoff=0.5)
-        return f"unknown key {key!r}" + (f"; the nearest valid key is {matches[0]!r}" if matches else "")
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "missing":
-        return f"{key} is required"
-    return f"{key} = {problem['input']!r}: {message[0].lower()}{message[1:]}" if key else message
-
-
-def validate_settings[T: BaseModel](settings_type: type[T], values: Mapping[str, Any]) -> T:
-    """Return `settings_type(**values)`, or raise a ValueError that names each invalid key."""
-    try:
-        return settings_type.model_validate(dict(values))
-    except ValidationError as error:
-        problems = (describe_problem(problem, settings_type.model_fields) for problem in error.errors())
-        raise ValueError(f"Invalid configuration: {'; '.join(problems)}") from None
 
 
 def read_settings(source: ConfigSource) -> dict[str, Any]:

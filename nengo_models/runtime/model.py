@@ -17,7 +17,7 @@ class Model:
     Attributes:
         parts: Classes whose settings the model has too. It receives them as `**settings`.
         presets: Named sets of values, for the setting `preset`.
-        run_defaults: Other defaults for settings that every model has, such as `dt`.
+        run_defaults: Other defaults for a configuration, such as that of `dt`.
     """
 
     parts: ClassVar[tuple[type, ...]] = ()

@@ -50,6 +50,7 @@ class AgentNetwork(nengo.Network):
         environment: The `GymnasiumNetwork`.
         preprocessor: The network between the environment and the controller, or None.
         controller: The `Controller`.
+        run_config: The configuration, with the components that were selected for the task.
         dt: The time step to simulate with, in seconds.
         build_hooks: Functions that receive the built model, and can append operators to it.
     """
@@ -74,6 +75,7 @@ class AgentNetwork(nengo.Network):
                 nengo.Connection(observation, self.preprocessor.input, synapse=None)
                 observation = self.preprocessor.output
                 spec = replace(spec, dimensions=observation.size_out)
+            self.run_config = config = config.select_components(lambda _, automatic: automatic.list_candidates(spec))
             self.controller = controller = config.model_type(spec, config.seed, **config.get_model_settings())
             if not hasattr(controller, "spec"):
                 raise ValueError(f"{config.model} must call super().__init__(spec, seed)")

@@ -30,11 +30,12 @@ def count_synapses(ensemble: nengo.Ensemble, outgoing: dict[Any, list[nengo.Conn
     A spike passes through connections without a weight matrix, Nodes and non-spiking neurons. It
     stops at a matrix, where it uses one input's weights, or at a spiking neuron, which counts as one.
     """
-    sources, synapse_count = [ensemble], 0.0
+    sources, shares, synapse_count = [ensemble], {ensemble: 1.0}, 0.0  # A share is a fraction of the spikes.
     for source in sources:  # The loop appends to the list.
         for connection in outgoing[source]:
             weights, post = model.sig[connection].get("weights"), get_owner(connection.post_obj)
             input_count = ensemble.n_neurons if source is ensemble else model.sig[connection]["in"].size
+            input_count /= shares[source]
             if isinstance(connection.transform, nengo.Convolution):
                 synapse_count += connection.size_out * weights.size / connection.transform.n_filters / input_count
             elif weights is not None and weights.ndim == 2:
@@ -44,6 +45,7 @@ def count_synapses(ensemble: nengo.Ensemble, outgoing: dict[Any, list[nengo.Conn
                 synapse_count += neuron_count * connection.size_out / input_count
             elif post not in sources:
                 sources.append(post)
+                shares[post] = shares[source] * connection.size_in / connection.pre_obj.size_out
     return synapse_count
 
 

@@ -20,6 +20,7 @@ SMALL_STQN = {"model": "stqn", "grid_size": 16, "update_distance": 20, "current_
         *(("CartPole-v1", {"encoder": encoder, "neuron_count": 500}) for encoder in ("grid", "ssp", "raw")),
         ("CartPole-v1", {"encoder": "one-hot"}),
         ("Pendulum-v1", {"neuron_count": 500, "dt": 0.025, "neuron_type": "LIFRate"}),
+        ("Pendulum-v1", {"encoder": "plastic", "neuron_count": 64, "dt": 0.025, "neuron_type": "LIFRate"}),
         (PONG, SMALL_STQN),
     ],
 )
@@ -27,9 +28,10 @@ def test_three_simulators_learn_the_same_weights(env_id, settings):
     changes = []
     for backend in ("jax", "nengo", "nengo-dl"):
         with nengo_rl.Agent(env_id, backend=backend, **settings) as agent:
-            initial_weights = agent.state["weights"]
+            key = "actor_input_weights" if settings.get("encoder") == "plastic" else "weights"
+            initial_weights = agent.state[key]
             agent.train(150)
-            changes.append(agent.state["weights"] - initial_weights)
+            changes.append(agent.state[key] - initial_weights)
     assert compute_relative_error(changes[1], changes[0]) < 0.02
     assert compute_relative_error(changes[2], changes[0]) < 0.02
 

@@ -90,7 +90,7 @@ def test_ambiguous_assignments_are_refused(assignment):
         (SamplingEnv, {"env_kwargs": {"length": 3}}, "no effect on an instance or a factory"),
         (gym.make("Pendulum-v1"), {"env_kwargs": {"g": 3}}, "no effect on an instance or a factory"),
         (SamplingEnv, {"env_id": "CartPole-v1"}, "no effect if env is given"),
-        ("CartPole-v1", {"pointer_size": 64}, "pointer_size=64 has no effect with encoder='grid'"),
+        ("CartPole-v1", {"pointer_size": 64}, "pointer_size=64 has no effect with encoder='auto'"),
         ("CartPole-v1", {"encoder": "one-hot", "neuron_count": 9}, "no effect with encoder='one-hot'"),
         ("CartPole-v1", {"preset": "thesis", "centering": 0.1}, "no effect with rule='thesis'"),
         ("CartPole-v1", {"regressor_samples": 9}, "no effect with observation='state'"),

@@ -1,0 +1,19 @@
+"""The default encoder, which depends on the task's spaces."""
+
+from nengo_rl.actor_critic.plastic_encoder import PlasticEncoder
+from nengo_rl.encoders import Encoder, GridCellEncoder
+from nengo_rl.envs.spec import ControllerSpec
+
+MAX_GRID_DIMENSIONS = 8
+
+
+class AutomaticEncoder(Encoder):
+    """The value "auto" of the setting `encoder`. `RunConfig.select_components` replaces it with one of its `parts`."""
+
+    parts = (GridCellEncoder, PlasticEncoder)
+
+    @staticmethod
+    def list_candidates(spec: ControllerSpec) -> tuple[type[Encoder], ...]:
+        """Prefer the plastic encoder for continuous actions with more than MAX_GRID_DIMENSIONS continuous variables."""
+        is_plastic_preferred = not spec.action_counts and spec.dimensions > MAX_GRID_DIMENSIONS
+        return (PlasticEncoder, GridCellEncoder) if is_plastic_preferred else (GridCellEncoder,)
