@@ -8,6 +8,7 @@ from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
 from nengo_rl.benchmarks.reports.circuit import create_circuit_sections
+from nengo_rl.benchmarks.reports.locomotion import create_locomotion_sections
 from nengo_rl.benchmarks.reports.measures import Measure
 from nengo_rl.benchmarks.reports.phase_precession import create_precession_sections
 from nengo_rl.benchmarks.reports.report import DEFAULT_MEASURE, create_standard_sections, write_report
@@ -36,6 +37,11 @@ REPRODUCTIONS = {
         200,
         "Figure 4.4 of the thesis, on CartPole. Our regressor runs until the mean return is 300. The thesis's variants "
         "get one seed and 4,000 steps, and its regressor 10,000 images: far less than its 1,000 episodes.",
+    ),
+    "locomotion": Reproduction(
+        2_000,
+        "A return is the mean of the last 20 training episodes. PPO has RL Zoo's tuned settings. The costs are those of "
+        "reaching PPO's final return, or the best published replay-free return if that is lower.",
     ),
     "minigrid": Reproduction(5_000, "The comparison of Bartlett et al. (2022), under this project's own protocol."),
     "stqn-table": Reproduction(
@@ -79,6 +85,7 @@ REPRODUCTIONS = {
     ),
 }
 SECTION_FUNCTIONS = {
+    "locomotion": create_locomotion_sections,
     "stqn-table": create_table_sections,
     "stqn-ablations": create_ablation_sections,
     "stqn-spiking": create_table_sections,

@@ -67,10 +67,12 @@ class Encoder(nengo.Network):
         output: Node with the activity of the neurons, in Hz.
         uses_bounds: Class attribute: the neurons cover the bounds of the observation space, so a controller
             must not center the observations.
+        is_fixed: Class attribute: the encoder needs no learning signal from its readout.
     """
 
     default_label = "Encoder"
     uses_bounds: ClassVar[bool] = False
+    is_fixed: ClassVar[bool] = True
 
     def __init__(
         self,

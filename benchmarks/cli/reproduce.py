@@ -19,7 +19,7 @@ def reproduce_experiment(
     """Run a built-in experiment and write its figures.
 
     Args:
-        name: representations, minigrid, pixels, stqn-table, stqn-ablations, stqn-spiking, water-maze,
+        name: representations, minigrid, pixels, locomotion, stqn-table, stqn-ablations, stqn-spiking, water-maze,
             successor-skew, phase-precession or circuit.
         quick: Use one seed and few steps.
         output_directory: By default runs/ and the name.

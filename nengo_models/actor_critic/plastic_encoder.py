@@ -72,6 +72,7 @@ class PlasticEncoder(Encoder):
     """
 
     default_label = "Plastic encoder"
+    is_fixed = False
     parts = (PlasticActorCritic,)
     ignored_settings = ("rule", "centering")
     setting_defaults: ClassVar[Mapping[str, Any]] = {**DEFAULT_OPTIONS} | {

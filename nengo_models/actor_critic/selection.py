@@ -10,6 +10,7 @@ MAX_GRID_DIMENSIONS = 8
 class AutomaticEncoder(Encoder):
     """The value "auto" of the setting `encoder`. `RunConfig.select_components` replaces it with one of its `parts`."""
 
+    is_fixed = False
     parts = (GridCellEncoder, PlasticEncoder)
 
     @staticmethod

@@ -15,7 +15,7 @@ from nengo_rl.encoders import ENCODERS, Encoder, GridCellEncoder
 from nengo_rl.envs.driver import IS_TERMINAL
 from nengo_rl.envs.spec import ControllerSpec
 from nengo_rl.learning_rules.dopamine import DopamineRule, HebbianDopamineRule
-from nengo_rl.runtime.config import create_config_type
+from nengo_rl.runtime.config import RunConfig, create_config_type
 from nengo_rl.runtime.controller import Controller
 from nengo_rl.settings import declare_setting, select_settings
 
@@ -108,6 +108,11 @@ class CircuitController(Controller):
             self.critic_connection = self._connect_plastic(self.critic.input, critic_rule, CRITIC_INPUT_TAU)
             self.actor_connection = self._connect_plastic(self.actor.input, actor_rule, ACTOR_INPUT_TAU)
             nengo.Connection(self.actor.output, self.actor_connection.learning_rule[1:], synapse=None)
+
+    @classmethod
+    def check_config(cls, config: RunConfig) -> None:
+        if not config.get_component("encoder").is_fixed:
+            raise ValueError(f"model='circuit' needs a fixed encoder, such as grid; got encoder={config.encoder!r}")
 
     def _connect_plastic(self, post: nengo.Node, rule: nengo.learning_rules.LearningRuleType, tau: float) -> Any:
         shape = post.size_in, self.encoder.neuron_count
