@@ -50,7 +50,7 @@ def measure_precession(spikes: Spikes) -> dict[str, float]:
         "cells": len(fits),
         "spikes": len(spikes.cells),
         "correlation": float(np.median(correlations)),
-        "weakest_correlation": float(correlations.max()),
+        "max_correlation": float(correlations.max()),
         "slope": float(np.median(slopes)),
         "phase_range": float(np.median(ranges)),
         "shuffled_correlation": float(np.median(shuffled)),

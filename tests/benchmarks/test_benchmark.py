@@ -182,7 +182,7 @@ def test_example_files_are_valid():
     assert len(expand_experiment(examples["experiment"])) == 18
     assert len(expand_experiment(examples["lesion"])) == 24
     for name in REPRODUCTIONS:
-        seed_count = 10 if name in ("water-maze", "successor-skew") else 5
+        seed_count = {"water-maze": 10, "successor-skew": 10, "stqn-spiking": 3}.get(name, 5)
         assert len({run.config.seed for run in select_runs(name, is_quick=False)}) == seed_count
 
 
