@@ -40,8 +40,8 @@ REPRODUCTIONS = {
     ),
     "locomotion": Reproduction(
         2_000,
-        "A return is the mean of the last 20 training episodes. PPO has RL Zoo's tuned settings. The costs are those of "
-        "reaching PPO's final return, or the best published replay-free return if that is lower.",
+        "A return is the mean of the last 20 training episodes. PPO has RL Zoo's tuned settings. The costs are those "
+        "of reaching PPO's final return, or the best published replay-free return if that is lower.",
     ),
     "minigrid": Reproduction(5_000, "The comparison of Bartlett et al. (2022), under this project's own protocol."),
     "stqn-table": Reproduction(

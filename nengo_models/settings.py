@@ -25,19 +25,27 @@ read_entry_points, load_class = cache(entry_points), cache(pkgutil.resolve_name)
 
 
 class Component(NamedTuple):
-    """The values of a setting that selects a subclass of `base`: an entry point of `group`, or module:Class."""
+    """The values of a setting that selects a subclass of `base`: an entry point of `group`, or module:Class.
+
+    Attributes:
+        required_flag: A class attribute that must be true.
+    """
 
     group: str
     base: type
+    required_flag: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return sorted(get_entry_points(self.group))
+        entries = sorted(get_entry_points(self.group).items())
+        return [
+            name for name, path in entries if not self.required_flag or getattr(load_class(path), self.required_flag)
+        ]
 
     def resolve_type(self, setting: str, value: Any) -> Any:
         """Return the class that `value` is or names."""
         resolved = value
-        if isinstance(value, str) and value in self.names:
+        if isinstance(value, str) and value in get_entry_points(self.group):
             resolved = load_class(get_entry_points(self.group)[value])
         elif isinstance(value, str) and ":" in value:
             try:
@@ -49,6 +57,8 @@ class Component(NamedTuple):
         # Checkpoints name their classes, so other callables must not be accepted.
         if not (isinstance(resolved, type) and issubclass(resolved, self.base)):
             raise ValueError(f"{setting} {value!r} is not a subclass of {self.base.__name__}")
+        if self.required_flag and not getattr(resolved, self.required_flag):
+            raise ValueError(f"{setting} {value!r} cannot be used here, because its {self.required_flag} is false")
         return resolved
 
     def get_name(self, value: Any) -> Any:

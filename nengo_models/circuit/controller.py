@@ -15,7 +15,7 @@ from nengo_rl.encoders import ENCODERS, Encoder, GridCellEncoder
 from nengo_rl.envs.driver import IS_TERMINAL
 from nengo_rl.envs.spec import ControllerSpec
 from nengo_rl.learning_rules.dopamine import DopamineRule, HebbianDopamineRule
-from nengo_rl.runtime.config import RunConfig, create_config_type
+from nengo_rl.runtime.config import create_config_type
 from nengo_rl.runtime.controller import Controller
 from nengo_rl.settings import declare_setting, select_settings
 
@@ -24,6 +24,7 @@ CRITIC_INPUT_TAU, ACTOR_INPUT_TAU, READOUT_TAU = 0.01, 0.005, 0.012
 REWARD_TAU, FAST_TAU, SLOW_TAU = 0.01, 0.01, 0.025
 CRITIC_TRACES = {"pre_tau": 0.045, "eligibility_tau": 0.22}
 ACTOR_TRACES = {"pre_tau": 0.07, "post_tau": 0.04, "mean_tau": 0.3, "centering": 0.6, "eligibility_tau": 0.2}
+FIXED_ENCODERS = ENCODERS._replace(required_flag="is_fixed")
 SAMPLE_COUNT = 32  # Observations from which the encoder's activity is estimated.
 
 
@@ -68,7 +69,7 @@ class CircuitController(Controller):
         seed: int,
         *,
         encoder: Annotated[
-            type[Encoder], declare_setting("A fixed encoder.", component=ENCODERS, defines_encoding=True)
+            type[Encoder], declare_setting("A fixed encoder.", component=FIXED_ENCODERS, defines_encoding=True)
         ] = GridCellEncoder,
         discount: Annotated[float, declare_setting("Discount per environment step.", ge=0, le=1)] = 0.975,
         critic_rate: Annotated[
@@ -108,11 +109,6 @@ class CircuitController(Controller):
             self.critic_connection = self._connect_plastic(self.critic.input, critic_rule, CRITIC_INPUT_TAU)
             self.actor_connection = self._connect_plastic(self.actor.input, actor_rule, ACTOR_INPUT_TAU)
             nengo.Connection(self.actor.output, self.actor_connection.learning_rule[1:], synapse=None)
-
-    @classmethod
-    def check_config(cls, config: RunConfig) -> None:
-        if not config.get_component("encoder").is_fixed:
-            raise ValueError(f"model='circuit' needs a fixed encoder, such as grid; got encoder={config.encoder!r}")
 
     def _connect_plastic(self, post: nengo.Node, rule: nengo.learning_rules.LearningRuleType, tau: float) -> Any:
         shape = post.size_in, self.encoder.neuron_count

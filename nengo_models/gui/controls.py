@@ -5,7 +5,7 @@ import time
 import nengo
 from numpy.typing import NDArray
 
-from nengo_rl.gui.page import has_trained_state
+from nengo_rl.gui.page import get_trained_state
 
 MAX_LAG = 0.1  # Seconds of delay that faster steps make up for.
 
@@ -29,7 +29,7 @@ def compute_learning_scale(t: float, x: NDArray) -> float:
 
 
 def add_learning_controls(learning_scale: nengo.Node) -> tuple[nengo.Node, nengo.Node]:
-    switch = nengo.Node(float(not any(map(has_trained_state, nengo.Network.context))), label="Learning")
+    switch = nengo.Node(float(not any(map(get_trained_state, nengo.Network.context))), label="Learning")
     rate_scale = nengo.Node(1.0, label="Rate scale")
     product = nengo.Node(compute_learning_scale, size_in=2, size_out=1, label="learning scale")
     learning_scale.size_out, learning_scale.output = None, None

@@ -1,5 +1,7 @@
 """The view of an encoder's firing fields."""
 
+from collections.abc import Mapping
+
 import nengo
 import numpy as np
 from matplotlib import colormaps
@@ -47,11 +49,17 @@ def compute_coordinate(value: float, axis: NDArray) -> float:
     return SIZE * (float(np.interp(value, axis, np.arange(len(axis)))) + 0.5) / len(axis)
 
 
-def add_firing_field_view(encoder: Encoder, label: str = "Firing fields") -> nengo.Node:
-    """Show the fields of three cells over the first two input variables, or the only one, and the current input."""
+def add_firing_field_view(
+    encoder: Encoder, label: str = "Firing fields", *, state: Mapping[str, NDArray] | None = None
+) -> nengo.Node:
+    """Show the fields of three cells over the first two input variables, or the only one, and the current input.
+
+    Args:
+        state: The learned arrays of a trained agent, for an encoder whose tuning is plastic.
+    """
     is_map = encoder.input_size > 1
     grid = create_slice(encoder, (0, 1), EXTENT, MAP_RESOLUTION if is_map else CURVE_RESOLUTION)
-    fields = grid.reshape_values(encoder.compute_rates(grid.rows))
+    fields = grid.reshape_values(encoder.compute_rates(grid.rows, state))
     drawings = {
         cell: format_field(fields[..., cell] / fields[..., cell].max(), encoder.dimensions > 1)
         for cell in select_cells(fields)

@@ -78,9 +78,9 @@ def create_model(source: str, **settings: Any) -> Any:
     return model
 
 
-def has_trained_state(network: nengo.Network) -> bool:
-    """Return whether `create_model` loaded `network` from a checkpoint."""
-    return network in _trained_states
+def get_trained_state(network: nengo.Network) -> Mapping[str, NDArray] | None:
+    """Return the learned arrays that `create_model` loaded for `network`, or None."""
+    return _trained_states.get(network)
 
 
 def configure_page(script_globals: dict[str, Any], dt: float | None = None) -> None:

@@ -104,7 +104,11 @@ def expect_axis_labels(page, label, expected):
 
 @mark_extra("nengo_gui")
 @needs_browser
-@pytest.mark.parametrize("arguments", [["Pendulum-v1"], [PONG, "--model", "stqn"]], ids=["actor-critic", "stqn"])
+@pytest.mark.parametrize(
+    "arguments",
+    [["Pendulum-v1"], ["CartPole-v1", "--encoder", "plastic"], [PONG, "--model", "stqn"]],
+    ids=["actor-critic", "plastic", "stqn"],
+)
 def test_play_changes_the_scene_and_all_text_is_readable(tmp_path, arguments):
     with open_page(COMMAND, "gui", "--no-browser", *arguments, directory=tmp_path) as page:
         play_until(page, 1)

@@ -56,7 +56,7 @@ def test_default_encoder_follows_the_spaces_and_the_settings(observation_space, 
         ({"annealing_steps": 5.0}, "annealing_steps=5.0 has no effect with encoder='grid'"),
         ({"encoder": "plastic", "rule": "thesis"}, "rule='thesis' has no effect with encoder='plastic'"),
         ({"encoder": "plastic", "neuron_count": 7}, "neuron_count must be even"),
-        ({"encoder": "plastic", "model": "circuit"}, "needs a fixed encoder"),
+        ({"encoder": "plastic", "model": "circuit"}, "its is_fixed is false"),
     ],
 )
 def test_invalid_settings_are_named(settings, message):

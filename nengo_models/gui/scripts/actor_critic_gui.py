@@ -20,7 +20,7 @@ with model:
     with nengo.Network("Views") as views:
         scene = gui.add_environment_view(environment)
         returns = gui.add_return_view(environment)
-        fields = gui.add_firing_field_view(encoder)
+        fields = gui.add_firing_field_view(encoder, state=gui.get_trained_state(model))
         value = gui.add_trace_view(actor_critic.value, "Value")
         error = gui.add_trace_view(actor_critic.td_error, "TD error")
         policy = gui.add_bar_view(
