@@ -8,6 +8,7 @@ from nengo_rl.benchmarks.baselines.peers import Peer
 from nengo_rl.benchmarks.benchmark import run_benchmark
 from nengo_rl.benchmarks.experiment import Run, expand_experiment
 from nengo_rl.benchmarks.reports.circuit import create_circuit_sections
+from nengo_rl.benchmarks.reports.conditioning import create_conditioning_sections
 from nengo_rl.benchmarks.reports.locomotion import create_locomotion_sections
 from nengo_rl.benchmarks.reports.measures import Measure
 from nengo_rl.benchmarks.reports.phase_precession import create_precession_sections
@@ -83,6 +84,16 @@ REPRODUCTIONS = {
         "tests are adjusted together.",
         Measure("length"),
     ),
+    "memory": Reproduction(
+        1_000,
+        "Four tasks of POPGym, and the T-maze with a delay of 20 steps. On POPGym, a run stops at its threshold, "
+        "unless it is labelled as continued. Recurrent PPO has RL Zoo's settings for CartPole without velocities.",
+    ),
+    "conditioning": Reproduction(
+        2_000,
+        "The TD error during training. Early trials are the rewarded ones among the first 5; late and omitted trials "
+        "are those with and without a reward among the last 100. Lines are means over seeds with 95% intervals.",
+    ),
 }
 SECTION_FUNCTIONS = {
     "locomotion": create_locomotion_sections,
@@ -93,6 +104,7 @@ SECTION_FUNCTIONS = {
     "circuit": create_circuit_sections,
     "water-maze": create_water_maze_sections,
     "successor-skew": create_skew_sections,
+    "conditioning": create_conditioning_sections,
 }
 
 

@@ -18,7 +18,7 @@ from nengo_rl.backends.stepped import SteppedNetwork
 from nengo_rl.backends.windows import WindowMean
 from nengo_rl.encoders.scaling import broadcast_parameter
 
-DEFAULT_WINDOWS, DEFAULT_ORDER = (4.0, 16.0, 64.0), 4
+DEFAULT_WINDOWS, DEFAULT_ORDER = (4.0, 16.0, 64.0), 6
 MAX_WINDOW, MAX_WINDOW_COUNT, MAX_ORDER, MAX_COEFFICIENT_COUNT = 1e5, 16, 64, 100_000
 NEURONS_PER_COEFFICIENT = 100
 MAX_RATES = (200.0, 400.0)  # Hz

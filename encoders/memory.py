@@ -13,6 +13,8 @@ from jax import Array
 
 from nengo_rl.backends import KernelProcess
 from nengo_rl.backends.kernel import Arrays
+from nengo_rl.encoders.base import Encoder
+from nengo_rl.encoders.direct import OneHotEncoder
 from nengo_rl.encoders.legendre import DEFAULT_ORDER, DEFAULT_WINDOWS, MAX_ORDER, LegendreMemory
 from nengo_rl.encoders.scaling import DEFAULT_CALIBRATION_STEPS, create_scaler
 from nengo_rl.settings import declare_setting
@@ -20,6 +22,7 @@ from nengo_rl.settings import declare_setting
 if TYPE_CHECKING:
     from nengo_rl.envs.spec import ControllerSpec
 
+FEEDBACK_SIZE, IS_TRANSITION = 3, 2  # As in envs.driver, which encoders cannot import.
 OBSERVATION_RADIUS = 4.0  # Standard deviations that the spiking form represents.
 
 declare_memory_setting = partial(declare_setting, defines_encoding=True, requires={"memory": True})
@@ -57,11 +60,14 @@ class ObservationMemory(nengo.Network):
 
     Args:
         spec: The `ControllerSpec` of the task.
+        windows: As for `LegendreMemory`, like `order` and `is_spiking`.
 
     Attributes:
         spec: The `ControllerSpec` of the extended observation.
+        input: Node that receives the task's observation.
+        action: Input: the action that the controller outputs.
         observation: Output: the task's continuous variables, the coefficients, then its discrete variables.
-        feedback: Output: the feedback that it receives.
+        feedback: Input, which an encoder can read too: [reward, is_terminal, is_transition].
         legendre: The `LegendreMemory`. Its variables are the observation and then the previous action,
             with one variable per binary digit of a discrete one.
         neurons: The `Neurons` of the spiking form.
@@ -112,11 +118,11 @@ class ObservationMemory(nengo.Network):
             extended_dimensions = dimensions + legendre.output.size_out
             self.input = nengo.Node(size_in=spec.observation_size, label="observation")
             self.action = nengo.Node(size_in=spec.action_size, label="action")
-            self.feedback = nengo.Node(size_in=3, label="feedback")
+            self.feedback = nengo.Node(size_in=FEEDBACK_SIZE, label="feedback")
             self.observation = nengo.Node(size_in=extended_dimensions + len(spec.symbol_counts), label="extended")
             variables = nengo.Node(process, label="variables")
             pairs = [
-                (self.feedback[2], variables[-1]),
+                (self.feedback[IS_TRANSITION], variables[-1]),
                 (variables[:-1], legendre.input),
                 (variables[-1], legendre.reset),
                 (legendre.output, self.observation[dimensions:extended_dimensions]),
@@ -148,6 +154,21 @@ class ObservationMemory(nengo.Network):
             *map(gym.spaces.Discrete, spec.symbol_counts),
         ]
         self.spec = replace(spec, dimensions=extended_dimensions, observation_space=gym.spaces.Tuple(spaces))
+
+    def check_encoder(self, encoder_type: type[Encoder]) -> None:
+        """Raise a ValueError for an encoder that needs a neuron for each combination of the variables' values."""
+        if encoder_type.uses_bounds or issubclass(encoder_type, OneHotEncoder):
+            raise ValueError(
+                f"memory=True gives the encoder {self.spec.observation_size:,} variables without bounds, whose "
+                f"combinations {encoder_type.__name__} cannot cover; use the encoder 'plastic', 'grid', 'ssp' or 'raw'"
+            )
+
+    def list_coefficient_labels(self) -> list[str]:
+        """Return a label for each coefficient in `observation`."""
+        return [
+            f"Memory of variable {variable}, window {window}, degree {degree}"
+            for window, degree, variable in np.ndindex(self.legendre.shape)
+        ]
 
     def connect_ports(self, ports: Any) -> None:
         """Connect the inputs to `observation`, `feedback` and `action` of a `Controller` or a `GymnasiumNetwork`."""

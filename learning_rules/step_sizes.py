@@ -16,7 +16,7 @@ MIN_SQUARE_WEIGHT = 1e-3
 MAX_NORMALIZED_ERROR = 10.0
 INPUT_FACTORS = (1.5, 2.0)  # The step sizes of the critic's and the actor's input weights, relative to the readout's.
 # Per neuron. A confident softmax has almost no gradient, and would otherwise take ever larger steps.
-MIN_ACTOR_DIVISOR = 0.5
+MIN_GAUSSIAN_DIVISOR, MIN_SOFTMAX_DIVISOR = 0.5, 8.0
 CRITIC_ANNEALING_FACTOR = 2.0  # The critic's rate decays this many times more slowly than the actor's.
 
 
@@ -98,9 +98,11 @@ def create_step_size_process(
     trace_decays: tuple[float, float],
     annealing_steps: float,
     step_duration: float,
+    *,
+    is_softmax: bool = False,
 ) -> KernelProcess:
     constants = {"rates": rates, "discount": discount, "trace_decays": trace_decays, "annealing_steps": annealing_steps}
-    constants["min_divisors"] = (0, MIN_ACTOR_DIVISOR * head_size)
+    constants["min_divisors"] = (0, head_size * (MIN_SOFTMAX_DIVISOR if is_softmax else MIN_GAUSSIAN_DIVISOR))
     state = {"step_count": 0, "error_count": 0, "gradient_norms": np.zeros(2)}
     state |= dict.fromkeys(("error_magnitude", "return_mean", "return_deviation"), 0.0)
     return KernelProcess(

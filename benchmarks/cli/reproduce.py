@@ -20,7 +20,7 @@ def reproduce_experiment(
 
     Args:
         name: representations, minigrid, pixels, locomotion, stqn-table, stqn-ablations, stqn-spiking, water-maze,
-            successor-skew, phase-precession or circuit.
+            successor-skew, phase-precession, memory, conditioning or circuit.
         quick: Use one seed and few steps.
         output_directory: By default runs/ and the name.
     """

@@ -64,7 +64,9 @@ class ActorCriticController(Controller):
         encoder: Annotated[
             type[Encoder],
             declare_setting(
-                "The encoder; auto selects grid or plastic from the spaces.", component=ENCODERS, defines_encoding=True
+                "The encoder; auto selects grid or plastic from the spaces and memory.",
+                component=ENCODERS,
+                defines_encoding=True,
             ),
         ] = GridCellEncoder,
         neuron_type: Annotated[
@@ -87,6 +89,7 @@ class ActorCriticController(Controller):
                 options = select_settings(ObservationMemory, settings)
                 self.memory = ObservationMemory(spec, seed=derive_seed(seed, "memory"), **options)
                 self.memory.connect_ports(self)
+                self.memory.check_encoder(encoder)
             ports = self if self.memory is None else self.memory
             self.encoder = encoder.from_spec(
                 ports.spec,

@@ -149,6 +149,7 @@ class PlasticActorCritic(ActorCriticBase):
                     (critic_trace_decay, actor_trace_decay),
                     annealing_steps,
                     step_duration,
+                    is_softmax=bool(actions.counts),
                 )
             )
 

@@ -1,8 +1,9 @@
-"""The default encoder, which depends on the task's spaces."""
+"""The default encoder, which depends on the task's spaces and on the setting `memory`."""
 
 from nengo_rl.actor_critic.plastic_encoder import PlasticEncoder
 from nengo_rl.encoders import Encoder, GridCellEncoder
 from nengo_rl.envs.spec import ControllerSpec
+from nengo_rl.runtime.config import RunConfig
 
 MAX_GRID_DIMENSIONS = 8
 
@@ -14,7 +15,7 @@ class AutomaticEncoder(Encoder):
     parts = (GridCellEncoder, PlasticEncoder)
 
     @staticmethod
-    def list_candidates(spec: ControllerSpec) -> tuple[type[Encoder], ...]:
-        """Prefer the plastic encoder for continuous actions with more than MAX_GRID_DIMENSIONS continuous variables."""
-        is_plastic_preferred = not spec.action_counts and spec.dimensions > MAX_GRID_DIMENSIONS
+    def list_candidates(spec: ControllerSpec, config: RunConfig) -> tuple[type[Encoder], ...]:
+        """Prefer the plastic encoder with memory, and for continuous actions with many continuous variables."""
+        is_plastic_preferred = config.memory or (not spec.action_counts and spec.dimensions > MAX_GRID_DIMENSIONS)
         return (PlasticEncoder, GridCellEncoder) if is_plastic_preferred else (GridCellEncoder,)

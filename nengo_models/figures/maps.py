@@ -28,7 +28,11 @@ RESOLUTION = 61
 def get_task_axes(agent: Agent, variables: tuple[int, int], grid: Slice) -> tuple[NDArray, NDArray, tuple[str, ...]]:
     """Return the coordinates of `grid` in the units of the observation, and the labels of its two axes."""
     x, y = map(partial(convert_to_observation_units, agent), variables, (grid.x, grid.y), strict=True)
-    labels = dict(enumerate(get_observation_labels(agent.env) if agent.network.preprocessor is None else ()))
+    network = agent.network
+    names = get_observation_labels(agent.env) if network.preprocessor is None else []
+    if names and network.memory is not None:
+        names[network.spec.dimensions : network.spec.dimensions] = network.memory.list_coefficient_labels()
+    labels = dict(enumerate(names))
     return x, y, tuple(labels.get(index, f"Variable {index}") for index in variables)
 
 

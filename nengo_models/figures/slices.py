@@ -72,7 +72,7 @@ def convert_to_observation_units(agent: Agent, index: int, scaled: NDArray) -> N
     if index >= agent.network.encoder.dimensions or origin is None:
         return scaled
     return (
-        (origin[index] if origin else 0)
+        (origin[index] if index < len(origin) else 0)
         + agent.state["observation_mean"][index]
         + agent.state["observation_scale"][index] * scaled
     )

@@ -237,7 +237,7 @@ class RunConfig(Settings):
         return ignored
 
     def find_automatic_components(self) -> dict[str, Any]:
-        """Return the selected classes that stand for one of their `parts`, which `list_candidates(spec)` ranks."""
+        """Return the selected classes that stand for one of their `parts`, which `list_candidates` ranks."""
         return {name: x for name, x in self.resolve_components(dict(self)).items() if hasattr(x, "list_candidates")}
 
     def select_components(self, list_candidates: Callable[[str, Any], Sequence[Any]]) -> RunConfig:

@@ -75,7 +75,9 @@ class AgentNetwork(nengo.Network):
                 nengo.Connection(observation, self.preprocessor.input, synapse=None)
                 observation = self.preprocessor.output
                 spec = replace(spec, dimensions=observation.size_out)
-            self.run_config = config = config.select_components(lambda _, automatic: automatic.list_candidates(spec))
+            self.run_config = config = config.select_components(
+                lambda _, automatic: automatic.list_candidates(spec, config)
+            )
             self.controller = controller = config.model_type(spec, config.seed, **config.get_model_settings())
             if not hasattr(controller, "spec"):
                 raise ValueError(f"{config.model} must call super().__init__(spec, seed)")

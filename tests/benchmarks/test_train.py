@@ -119,6 +119,7 @@ def test_invalid_input_gets_one_line_and_creates_nothing(tmp_path, arguments, me
         ("nengo_gui", ["gui", "CartPole-v1"], "gui"),
         ("nengo_dl", ["train", "CartPole-v1", "--backend", "nengo-dl"], "dl"),
         ("minigrid", ["train", "MiniGrid-Empty-8x8-v0"], "minigrid"),
+        ("popgym", ["train", "popgym-RepeatPreviousEasy-v0"], "popgym"),
     ],
 )
 def test_missing_extra_is_named(module_name, arguments, extra):
