@@ -31,7 +31,7 @@ def compute_progress(x: Array, centers: Array, radius: Array) -> Arrays:
     return {"output": jnp.clip(0.5 + sum((position - centers) * heading) / (2 * radius), 0, 1)}
 
 
-def compute_ramp_current(progress: Array, random_values: Array, noise: Array) -> Array:
+def compute_ramp_current(progress: Array | NDArray, random_values: Array, noise: Array) -> Array:
     """J = ENTRY_CURRENT (EXIT_CURRENT / ENTRY_CURRENT)^((1 - noise) progress + noise random_values)."""
     height = (1 - noise) * progress + noise * random_values
     return ENTRY_CURRENT * jnp.exp(float(np.log(EXIT_CURRENT / ENTRY_CURRENT)) * height)
