@@ -81,6 +81,7 @@ class BoundKernel:
     period: int
     phase_step: int
     is_inlined: bool
+    is_elementwise: bool
 
     def __call__(self, arguments: Arrays) -> Arrays:
         arguments = dict(arguments)
@@ -128,6 +129,8 @@ class SimKernel(Operator):
         period: The kernel runs once in this many time steps. Its results are held in between.
         phase: The fraction of the period at which it runs; 1 is the last time step.
         is_inlined: The kernel is cheap enough to be recomputed in each of its consumers.
+        is_elementwise: All results have one shape, and each element depends on that of each argument
+            alone. On a CPU, one loop then computes them all.
         error_message: If given, the kernel has the integer state `error_flag`. Once that is
             nonzero, the simulator raises a SimulationError with this message.
         linear_in: Name of an argument whose being zero makes every increment zero.
@@ -148,6 +151,7 @@ class SimKernel(Operator):
         period: int = 1,
         phase: float = 1.0,
         is_inlined: bool = False,
+        is_elementwise: bool = False,
         error_message: str | None = None,
         linear_in: str | None = None,
     ) -> None:
@@ -172,7 +176,13 @@ class SimKernel(Operator):
         self.increment_names = frozenset(incs)
         self.linear_in = linear_in
         self.function = BoundKernel(
-            kernel, tuple((options or {}).items()), result_types, period, get_phase_step(phase, period), is_inlined
+            kernel,
+            tuple((options or {}).items()),
+            result_types,
+            period,
+            get_phase_step(phase, period),
+            is_inlined,
+            is_elementwise and period == 1,
         )
         self.reads, self.sets = list(reads.values()), list(sets.values())
         self.incs, self.updates = list(incs.values()), [*updates.values(), *state.values()]

@@ -67,7 +67,10 @@ def standardize_observation(
     is_restarting = outlier_count >= RECALIBRATION_OUTLIER_COUNT
     sample_count = jnp.where(is_restarting, 0, sample_count)
 
-    is_adapting = is_sample & (sample_count < calibration_steps)
+    # Without the barrier, XLA repeats the lines above for each result.
+    is_adapting, is_restarting, sample_count = jax.lax.optimization_barrier(
+        (is_sample & (sample_count < calibration_steps), is_restarting, sample_count)
+    )
     limit = jnp.where((sample_count >= INITIAL_SAMPLE_COUNT) & (scale > 0), MAX_CALIBRATION_SCORE * scale, jnp.inf)
     weight, deviation = is_adapting / (sample_count + 1), jnp.clip(deviation, -limit, limit)
     mean = jnp.where(is_restarting, x, mean + weight * deviation)
@@ -77,12 +80,13 @@ def standardize_observation(
     # The initial samples precede any scale to limit them by, so they are checked once all are stored.
     is_stored = is_adapting & (jnp.arange(INITIAL_SAMPLE_COUNT)[:, None] == sample_count)
     initial_samples, unchecked = jnp.where(is_stored, x, initial_samples), (mean, scale, was_constant > 0)
+    is_complete = is_adapting & (sample_count == INITIAL_SAMPLE_COUNT - 1)
 
     def check_initial_samples() -> tuple[Array, ...]:
         checked = remove_initial_outlier(initial_samples, *unchecked[:2])
-        return tuple(jnp.where(is_stored[-1], new, old) for new, old in zip(checked, unchecked, strict=True))
+        return tuple(jnp.where(is_complete, new, old) for new, old in zip(checked, unchecked, strict=True))
 
-    mean, scale, was_constant = jax.lax.cond(is_stored[-1].any(), check_initial_samples, lambda: unchecked)
+    mean, scale, was_constant = jax.lax.cond(is_complete.any(), check_initial_samples, lambda: unchecked)
     return {
         "output": compute_score(x, mean, scale),
         "previous": x,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nengo_rl.backends.compiler.compilation import compile_loop, get_types
-from nengo_rl.backends.compiler.host import STOPPED, Host
+from nengo_rl.backends.compiler.host import Host
 from nengo_rl.backends.compiler.loop import LoopInput
 from nengo_rl.backends.compiler.plan import Plan
 from nengo_rl.backends.devices import check_not_forked
@@ -83,7 +83,9 @@ class ChunkRunner:
         self.window: Window | None = None
         self._loops: dict[bool, Executable] = {}
         self._fixed_arguments: list[Any] = []
-        self._status_count = plan.program.status_count
+        self._has_stop_flags = bool(plan.program.stop_flags.spans)
+        self._can_end_early = self._has_stop_flags or plan.program.has_host_calls
+        self._next_row: tuple[int, Any] = -1, None  # The loop's last output, which saves uploading the next start.
 
     def _upload_arrays(self) -> None:
         program = self.plan.program
@@ -122,16 +124,19 @@ class ChunkRunner:
 
     def run(self, window: Window, completed_steps: int, max_steps: int) -> tuple[int, bool]:
         """Run up to `max_steps` steps of `window`. Return their number, and whether a kernel requested a stop."""
-        loop, start, device = self._loops[window.is_wide], completed_steps - window.completed_steps, self.device
-        stop, state_count = min(start + max_steps, window.length), len(self.state)
-        limits = [put_integer(start, device), put_integer(stop, device)]
-        arguments, is_stopped = self.state + self.probe_buffers + self._fixed_arguments + limits, False
-        if self._status_count:
-            outputs = self.host.run_loop(loop, arguments, completed_steps)
-            if self._status_count == 2:
-                is_stopped = np.asarray(outputs.pop()).item() == STOPPED and not self.host.is_cancelled
-            stop = np.asarray(outputs.pop()).item()
+        loop, start = self._loops[window.is_wide], completed_steps - window.completed_steps
+        step_count, state_count, is_stopped = min(max_steps, window.length - start), len(self.state), False
+        start_array = self._next_row[1] if self._next_row[0] == start else put_integer(start, self.device)
+        limits = start_array, put_integer(step_count, self.device)
+        arguments = [*self.state, *self.probe_buffers, *self._fixed_arguments, *limits]
+        if self._can_end_early:
+            outputs, status = self.host.run_loop(loop, arguments, completed_steps)
+            if self._has_stop_flags:
+                del outputs[-1]
+                is_stopped, status = status < 0 and not self.host.is_cancelled, np.asarray(outputs[-1]).item()
+            step_count = status - start
         else:
             outputs = loop(arguments)
+        self._next_row = start + step_count, outputs.pop()
         self.state, self.probe_buffers = outputs[:state_count], outputs[state_count:]
-        return stop - start, is_stopped
+        return step_count, is_stopped

@@ -9,7 +9,7 @@ from nengo_rl.backends.compiler.cache import use_persistent_cache
 from nengo_rl.backends.compiler.loop import LoopInput, run_loop
 from nengo_rl.backends.compiler.program import Program
 from nengo_rl.backends.internals.jax_api import Executable, use_precision
-from nengo_rl.backends.internals.xla_api import CPU_OPTIONS
+from nengo_rl.backends.internals.xla_api import get_cpu_options
 
 
 def get_types(inputs: LoopInput) -> LoopInput:
@@ -35,4 +35,4 @@ def compile_loop(program: Program, device: Any, is_batched: bool, types: LoopInp
     with use_precision(program.dtype), jax.default_device(device):
         lowered = trace_loop(program, device.platform, is_batched, types).lower()
     with use_persistent_cache():
-        return Executable(lowered, device, CPU_OPTIONS if device.platform == "cpu" else {})
+        return Executable(lowered, device, get_cpu_options(lowered, program.dtype) if device.platform == "cpu" else {})

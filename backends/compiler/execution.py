@@ -130,7 +130,7 @@ class Execution:
         self.get_batch_bank, self.is_modified = None, True
         self.runner.state = [
             self.runner.state[index]
-            if len(bank.spans) == 1 and bank.spans[0].source in kept
+            if all(span.source in kept for span in bank.spans)
             else bank.pack({span.source: self.view_signal(span.source) for span in bank.spans if span.source in kept})
             for index, bank in enumerate(self.plan.state)
         ]

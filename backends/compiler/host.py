@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nengo_rl.backends.compiler.program import HostInstruction
 
-STOPPED = -1  # The value of the loop's `stop` that ends it after the current step.
+STOPPED = -1  # The value of the loop's `remaining_count` that ends it after the current step.
 
 _hosts_by_thread: dict[int, Host] = {}
 _hosts_by_token: WeakValueDictionary[int, Host] = WeakValueDictionary()
@@ -55,14 +55,14 @@ class Host:
         self._completed_count = 0  # Of the groups, in the cancelled step.
         self._deferred_call: tuple[int, NDArray] | None = None
 
-    def run_loop(self, loop: Callable[[Any], Any], arguments: Any, completed_steps: int) -> Any:
-        """Return `loop(arguments)`, a list of arrays, and serve its calls."""
+    def run_loop(self, loop: Callable[[Any], Any], arguments: Any, completed_steps: int) -> tuple[list[Any], int]:
+        """Serve the calls of `loop(arguments)`. Return its arrays, and the value of the last, an integer."""
         self.step, self.is_cancelled, thread = completed_steps, False, get_ident()
         self._thread, outer_host, _hosts_by_thread[thread] = thread, _hosts_by_thread.get(thread), self
         try:
             outputs = loop(arguments)
-            outputs[-1].block_until_ready()
-            return outputs
+            outputs[-1].block_until_ready()  # np.asarray would wait too, but can deadlock with a callback.
+            return outputs, np.asarray(outputs[-1]).item()
         finally:
             if outer_host is None:
                 del _hosts_by_thread[thread]

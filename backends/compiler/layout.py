@@ -10,8 +10,10 @@ import numpy as np
 from nengo.builder import Signal
 from numpy.typing import NDArray
 
-from nengo_rl.backends.compiler.memory import Span, SymbolicMemory, merge_spans
+from nengo_rl.backends.compiler.memory import Span, SymbolicMemory, crop_spans, merge_spans
 from nengo_rl.backends.compiler.program import STEP_INDEX, Read
+
+MAX_SHARED_SIZE = 16  # Each array costs a microsecond per call of the loop, so small constants share one.
 
 
 class Bank(NamedTuple):
@@ -46,27 +48,45 @@ class Layout:
     def __init__(
         self, written_dtypes: Mapping[Signal, str], memory: SymbolicMemory, result_shapes: Mapping[int, tuple[int, ...]]
     ) -> None:
-        self.constants: dict[Bank, int] = {}
+        self.constants: dict[Bank | str, tuple[Bank, int]] = {}  # The key of a shared bank is its dtype.
         self.state: list[tuple[Bank, int]] = []
         self._dtypes, self._memory, self._result_shapes = written_dtypes, memory, result_shapes
         self._locations: dict[Signal, tuple[int, int]] = {}
         self._array_indices = itertools.count(max(result_shapes, default=STEP_INDEX) + 1)
 
-    def resolve_read(self, read: Read) -> Read:
-        """Replace the signal sources of `read` with banks."""
+    def resolve_read(self, read: Read, can_share: bool = False) -> Read:
+        """Replace the signal sources of `read` with banks. With `can_share`, a small constant joins the shared bank."""
         resolved = [span for span in read.spans if not isinstance(span.source, Signal)]
         signal_spans = [span for span in read.spans if isinstance(span.source, Signal)]
         state_spans = [span for span in signal_spans if span.source in self._dtypes]
         if constant_spans := tuple(span for span in signal_spans if span.source not in self._dtypes):
-            bank = Bank(read.shape, read.dtype, constant_spans)
-            if bank not in self.constants:
-                self.constants[bank] = next(self._array_indices)
-            resolved.append(Span(0, self.constants[bank], 0, math.prod(read.shape)))
+            # A bank that is padded to the read's shape would have to be added to all other spans.
+            start, stop = 0, math.prod(read.shape)
+            if len(constant_spans) < len(read.spans):
+                start = min(span.start for span in constant_spans)
+                stop = max(span.start + span.length for span in constant_spans)
+            shape = read.shape if stop - start == math.prod(read.shape) else (stop - start,)
+            bank = Bank(shape, read.dtype, tuple(crop_spans(constant_spans, start, stop, -start)))
+            is_shared = can_share and stop - start <= MAX_SHARED_SIZE
+            resolved.append(Span(start, *self._allocate_constant(bank, is_shared), stop - start))
         self.allocate_state([span.source for span in state_spans])
         for span in state_spans:
             source, base_offset = self._locations[span.source]
             resolved.append(span._replace(source=source, offset=base_offset + span.offset))
         return read._replace(spans=merge_spans(resolved))
+
+    def _allocate_constant(self, bank: Bank, is_shared: bool) -> tuple[int, int]:
+        """Return the index of the array that holds the contents of `bank`, and their offset in it."""
+        key = bank.dtype if is_shared else bank
+        if key not in self.constants:
+            self.constants[key] = Bank((0,), bank.dtype, ()) if is_shared else bank, next(self._array_indices)
+        target, source = self.constants[key]
+        if not is_shared:
+            return source, 0
+        (offset,), size = target.shape, math.prod(bank.shape)
+        spans = (*target.spans, *crop_spans(bank.spans, 0, size, offset))
+        self.constants[key] = Bank((offset + size,), bank.dtype, spans), source
+        return source, offset
 
     def allocate_results(self, bases: Iterable[Signal]) -> None:
         """Give one bank to those of `bases` that one computed array holds, which then needs no copy."""

@@ -19,6 +19,7 @@ from nengo_rl.backends.kernel import Arrays, Kernel, SimKernel, create_constants
 from nengo_rl.backends.signal_values import DerivedSignal
 
 MAX_UNROLLED_COLUMNS = 16
+MAX_REDUCED_SIZE = 2**14
 
 
 def create_product(kernel: Kernel, reads: dict[str, Signal], op: Operator, **options: object) -> list[Operator]:
@@ -46,7 +47,9 @@ def lower_elementwise_product(op: ElementwiseInc, model: Model) -> list[Operator
 
 
 def multiply_dense(a: Array, x: Array, shape: tuple[int, ...]) -> Arrays:
-    y = jnp.dot(a, x)
+    """For a small matrix in float64, a reduction runs as fast as XLA's product, and compiles faster."""
+    is_reduced = (a.ndim, x.ndim) == (2, 1) and a.size <= MAX_REDUCED_SIZE and a.dtype == np.float64
+    y = jax.lax.reduce_sum(jax.lax.mul(a, jax.lax.broadcast(x, a.shape[:1])), (1,)) if is_reduced else jnp.dot(a, x)
     return {"y": y.reshape(()) if y.size == 1 else y.reshape(shape)}
 
 

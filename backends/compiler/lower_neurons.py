@@ -178,6 +178,7 @@ def lower_neurons(op: SimNeurons, model: Model) -> list[Operator] | None:
             options=options,
             model=model,
             is_inlined=kernel is step_rectified_linear,
+            is_elementwise=True,
             seed=copy.deepcopy(rng).randint(MAX_SEED) if rng else None,
         )
     ]

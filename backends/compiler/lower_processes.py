@@ -75,9 +75,11 @@ def lower_synapse(synapse: Any, x: Signal, y: Signal, op: SimProcess, dt: float)
         if D.item() == 1:
             return [Copy(x, y)]
         return [SimKernel(scale_input, reads={"x": x} | create_constants(d=D.item()), sets=outputs)]
-    if A.size == 1 and D.item() == 0 and op.mode == "update":
+    if A.size == 1 and D.item() == 0:
         reads = {"x": x} | create_constants(leak=1 - A.item(), b=(C * B).item())
-        return [SimKernel(filter_first_order, reads=reads, state=outputs)]
+        if op.mode == "update":
+            return [SimKernel(filter_first_order, reads=reads, state=outputs)]
+        return [SimKernel(filter_first_order, reads=reads, state={"output": op.state["X"]}), Copy(op.state["X"], y)]
     reads = {"x": x} | create_constants(A=A, B=B.ravel(), C=C.ravel(), D=D.item())
     options = {"has_feedthrough": D.item() != 0}
     return [SimKernel(filter_state_space, reads=reads, sets=outputs, state=op.state, options=options)]

@@ -59,7 +59,8 @@ def get_merge_key(op: Operator, replacements: Sequence[Operator] | None, is_merg
 def resolve_instruction(instruction: KernelInstruction | HostInstruction, layout: Layout) -> Any:
     if isinstance(instruction, HostInstruction):
         return instruction._replace(argument=layout.resolve_read(instruction.argument))
-    return instruction._replace(arguments=tuple((name, layout.resolve_read(r)) for name, r in instruction.arguments))
+    arguments = ((name, layout.resolve_read(read, instruction.is_stock)) for name, read in instruction.arguments)
+    return instruction._replace(arguments=tuple(arguments))
 
 
 class Planner:
@@ -132,13 +133,13 @@ class Planner:
             for (shape, dtype, spans), _ in layout.state
         )
         state, state_indices = [bank for bank, _ in layout.state], tuple(index for _, index in layout.state)
-        inputs = tuple(layout.constants.values()), state_indices, tuple(self._tables.values())
+        inputs = tuple(index for _, index in layout.constants.values()), state_indices, tuple(self._tables.values())
         stored_bases = {span.source for bank in state for span in bank.spans} | {model.step, model.time}
         return Plan(
             self._lowered,
             Program(self._dtype, *inputs, instructions, next_state, probes, stop_flags),
             chunk_size,
-            list(layout.constants),
+            [bank for bank, _ in layout.constants.values()],
             state,
             self._host_groups,
             list(self._tables),
@@ -224,8 +225,11 @@ class Planner:
             read_dtype = STEP_DTYPE if signal is self._model.step else get_dtype(signal, dtype)
             arguments.append((name, Read(group_shape + signal.shape, read_dtype, spans)))
         results = tuple((name, self._allocate_result(group_shape + s.shape)) for name, s in first.results.items())
-        self._instructions.append(KernelInstruction(first.function, dtype, len(group) > 1, tuple(arguments), results))
-        if self._lowered.replacements.get(first) is None:
+        is_stock = self._lowered.replacements.get(first) is None
+        self._instructions.append(
+            KernelInstruction(first.function, dtype, is_stock, len(group) > 1, tuple(arguments), results)
+        )
+        if is_stock:
             self._stock_results.update(source for _, source in results)
         for name, source in results:
             for index, signals in enumerate(member_results):

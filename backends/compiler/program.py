@@ -18,10 +18,14 @@ class Read(NamedTuple):
 
 
 class KernelInstruction(NamedTuple):
-    """A kernel call in the precision `dtype`. With `is_merged`, it is mapped over the first axis of every argument."""
+    """A kernel call in the precision `dtype`. With `is_merged`, it is mapped over the first axis of every argument.
+
+    With `is_stock`, it is the lowering of one of Nengo's operators.
+    """
 
     function: BoundKernel
     dtype: str
+    is_stock: bool
     is_merged: bool
     arguments: tuple[tuple[str, Read], ...]
     results: tuple[tuple[str, int], ...]
@@ -75,8 +79,5 @@ class Program(NamedTuple):
         return {span.source for read in reads for span in read.spans}
 
     @property
-    def status_count(self) -> int:
-        """The number of outputs that tell how the loop ended: after which step, and whether by a stop flag."""
-        if self.stop_flags.spans:
-            return 2
-        return int(any(isinstance(instruction, HostInstruction) for instruction in self.instructions))
+    def has_host_calls(self) -> bool:
+        return any(isinstance(instruction, HostInstruction) for instruction in self.instructions)

@@ -13,6 +13,8 @@ from jax.experimental.xla_metadata import xla_metadata_call
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jaxlib import xla_client
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import mhlo
 from numpy.typing import NDArray
 
 call_with_metadata = xla_metadata_call
@@ -130,3 +132,48 @@ def call_with_buffers(
     return _callback_primitive.bind(
         *updated, *operands, callback=callback, result_type=result_type, updated_count=len(updated)
     )
+
+
+_fusion_primitive = Primitive("nengo_rl_fusion")
+_fusion_primitive.multiple_results = True
+_fusion_primitive.def_abstract_eval(lambda *operands, jaxpr: jaxpr.out_avals)
+
+
+def lower_fusion(context: Any, *operands: Any, jaxpr: Any) -> Any:
+    result_types = [mlir.aval_to_ir_type(context.module_context, aval) for aval in context.avals_out]
+    fusion = mhlo.FusionOp(result_types, operands, fusion_kind=mhlo.FusionKindAttr.get("kLoop"))
+    block = fusion.fused_computation.blocks.append(*(operand.type for operand in operands))
+    with ir.InsertionPoint(block):
+        results, _ = mlir.jaxpr_subcomp(
+            context.module_context,
+            jaxpr,
+            context.name_stack,
+            context.tokens_in,
+            [],
+            *block.arguments,
+            dim_var_values=(),
+            const_lowering={},
+            outer_traceback=None,
+        )
+        mhlo.ReturnOp(results)
+    return fusion.results
+
+
+mlir.register_lowering(_fusion_primitive, lower_fusion, platform="cpu")
+
+
+def call_fused(function: Callable[[Any], Any], arguments: Any) -> Any:
+    """Return `function(arguments)`, which XLA's CPU backend computes in one loop. The results must have one shape."""
+
+    def compute_results(arguments: Any) -> Any:
+        # XLA aborts if the root is a tuple, whose elements get no layout. This reduction is the identity.
+        results = jax.tree.map(lambda result: jax.lax.broadcast(result, (1,)), function(arguments))
+        initial_values = jax.tree.map(lambda result: np.zeros((), result.dtype), results)
+        return jax.lax.reduce(results, initial_values, lambda _, values: values, (0,))
+
+    with jax.disable_jit():  # XLA does not inline a call within a fusion.
+        jaxpr, result_types = jax.make_jaxpr(compute_results, return_shape=True)(arguments)
+    results = _fusion_primitive.bind(*jax.tree.leaves(arguments), jaxpr=jaxpr)
+    # XLA must make the reduction the root before it finds an unused result. Each barrier delays that by one pass.
+    results = jax.lax.optimization_barrier(jax.lax.optimization_barrier(results))
+    return jax.tree.unflatten(jax.tree.structure(result_types), results)

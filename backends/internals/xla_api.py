@@ -18,6 +18,15 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
+def get_cpu_options(lowered: Any, dtype: str) -> dict[str, Any]:
+    """Return the options for a lowered function that computes in `dtype`.
+
+    The preset omits the tiled emitter, whose setup is slow. Matrix products and float32 run faster with it.
+    """
+    is_tiled = dtype == "float32" or "stablehlo.dot_general" in lowered.as_text()
+    return CPU_OPTIONS if is_tiled else CPU_OPTIONS | {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
+
+
 def compile_as_unit(function: Callable[..., Any]) -> Callable[..., Any]:
     """Have XLA's CPU backend emit `function` as one native routine instead of one per operation.
 

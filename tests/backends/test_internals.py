@@ -52,6 +52,17 @@ def test_xla_accepts_the_options_and_keeps_a_unit():
     assert 'xla_cpu_small_call="true"' in executable.loaded.hlo_modules()[0].to_string()
 
 
+def test_xla_computes_the_results_of_a_fusion_in_one_loop_although_one_is_unused():
+    def select_results(x):
+        return jax_api.call_fused(lambda x: (jnp.where(x > 1, x, 0), x * x, x + 1), x)[:2]
+
+    values = jax_api.put_array(np.arange(4, dtype=np.float32), CPU)
+    lowered = jax.jit(select_results).lower(values)
+    executable = jax_api.Executable(lowered, CPU, xla_api.get_cpu_options(lowered, "float64"))
+    assert [np.asarray(result).tolist() for result in executable([values])] == [[0, 0, 2, 3], [0, 1, 4, 9]]
+    assert executable.loaded.hlo_modules()[0].to_string().count(" fusion(") == 1
+
+
 def test_nengo_parameters_and_filter_coefficients():
     assert nengo_api.get_parameter_values(nengo.LIF(tau_rc=0.5))["tau_rc"] == 0.5
     A, B, C, D = nengo_api.get_state_space(nengo.Lowpass(0.01), 0.001)
