@@ -8,19 +8,17 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from nengo_rl.benchmarks.reports.curves import draw_mean
-from nengo_rl.benchmarks.reports.report import Section, create_standard_sections
+from nengo_rl.benchmarks.reports.report import Section
 from nengo_rl.benchmarks.reports.results import Groups, Result
 from nengo_rl.benchmarks.reports.tables import Row
 from nengo_rl.benchmarks.reports.water_maze import CRITERION_TRIALS, find_criterion_trial
 from nengo_rl.figures.recordings import compute_event_average
 from nengo_rl.runtime.agent import Agent
-from nengo_rl.runtime.history import SOLVED_WINDOW, compute_running_mean
 from nengo_rl.runtime.targets import find_populations
 
 MAZE, CARTPOLE, CONDITIONING = "nengo_rl/WaterMaze-v0", "CartPole-v1", "nengo_rl/Conditioning-v0"
-CARTPOLE_CRITERION = 150
 DOPAMINE = "dopamine.neurons"
-RECORDED_EPISODES, RECORDED_TRIALS = 3, 60
+RECORDED_EPISODES, RECORDED_TRIALS = 3, 24
 # In environment steps from the reward's time. The cue starts at -5, after at least 10 steps without it.
 EVENT_WINDOW, TONIC_OFFSETS, RESPONSE_OFFSETS = (-10, 6), range(-10, -5), range(2)
 
@@ -37,15 +35,8 @@ def summarize_maze(agent: Agent) -> Row:
 
 
 def summarize_returns(agent: Agent) -> Row:
-    means = compute_running_mean(agent.history.returns, SOLVED_WINDOW)[SOLVED_WINDOW - 1 :]
-    reached = np.flatnonzero(means >= CARTPOLE_CRITERION) + SOLVED_WINDOW
-    return {
-        "episodes": len(agent.history),
-        "criterion_episode": int(reached[0]) if reached.size else None,
-        "solved_at_step": agent.solved_at_step,
-        "best_mean_return": max(means, default=None),
-        "last_mean_return": agent.history.mean_return,
-    }
+    """A run stops once it has reached its `reward_threshold`."""
+    return {"episodes": len(agent.history), "steps": agent.step_count, "mean_return": agent.history.mean_return}
 
 
 def measure_rates(agent: Agent) -> list[Row]:
@@ -113,9 +104,8 @@ def create_circuit_sections(groups: Groups) -> Iterator[Section]:
                 rows = ({"reward": name} | summarize_response(rates) for name, rates in responses[-1].items())
                 tables["dopamine"] += [identity | row for row in rows]
             else:
-                tables["returns"].append(identity | summarize_returns(agent))
+                tables["cartpole"].append(identity | summarize_returns(agent))
             if (env_id, label) in ((MAZE, "circuit meters"), (CARTPOLE, "circuit")):
                 tables["rates"] += [identity | row for row in measure_rates(agent)]
     yield from tables.items()
     yield "dopamine-responses", plot_responses(responses)
-    yield from create_standard_sections(groups)

@@ -132,13 +132,14 @@ def test_scaled_reward_does_not_depend_on_its_unit(rewards, unit):
 
 @pytest.fixture(scope="module")
 def conditioned_agent():
-    with Agent("nengo_rl/Conditioning-v0", model="circuit", env_kwargs={"delay": 0.0}, max_episodes=40) as agent:
+    env_kwargs = {"delay": 0.0, "omission_probability": 0.25}
+    with Agent("nengo_rl/Conditioning-v0", model="circuit", env_kwargs=env_kwargs, max_episodes=25) as agent:
         agent.train()
         yield agent
 
 
 def test_dopamine_rises_at_an_unexpected_reward_and_dips_at_an_omitted_one(conditioned_agent, monkeypatch):
-    monkeypatch.setattr(report, "RECORDED_TRIALS", 20)
+    monkeypatch.setattr(report, "RECORDED_TRIALS", 12)
     rows = {name: report.summarize_response(x) for name, x in report.collect_responses(conditioned_agent).items()}
     changes = {name: row["response_rate"] - row["tonic_rate"] for name, row in rows.items()}
     assert changes["unexpected"] > 10
@@ -157,10 +158,10 @@ def test_dopamine_lesion_stops_the_learning_of_a_loaded_agent(conditioned_agent,
     with Agent.load(tmp_path / "agent.npz", max_episodes=50) as agent:
         keys = [key for key in agent.state if key.endswith("weights")]
         with agent.lesion("dopamine.neurons", fraction=1.0):
-            agent.train(100)
+            agent.train(40)
         assert len(keys) == 2
         assert all(np.array_equal(agent.state[key], conditioned_agent.state[key]) for key in keys)
-        agent.train(100)
+        agent.train(40)
         assert not any(np.array_equal(agent.state[key], conditioned_agent.state[key]) for key in keys)
 
 

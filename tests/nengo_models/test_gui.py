@@ -120,6 +120,19 @@ def test_play_changes_the_scene_and_all_text_is_readable(tmp_path, arguments):
 
 @mark_extra("nengo_gui")
 @needs_browser
+def test_circuit_page_has_a_raster_of_each_population(tmp_path):
+    arguments = ("nengo_rl/WaterMaze-v0", "--model", "circuit")
+    with open_page(COMMAND, "gui", "--no-browser", *arguments, directory=tmp_path) as page:
+        play_until(page, 1)
+        for name in ("Critic", "Dopamine", "Actor"):
+            expect(find_component(page, f"{name} cells").locator("path.line").first).to_have_attribute(
+                "d", re.compile(r"\d")
+            )
+        assert page.evaluate(UNREADABLE_TEXT) == []
+
+
+@mark_extra("nengo_gui")
+@needs_browser
 def test_model_uses_the_values_that_the_sliders_show(tmp_path):
     script = tmp_path / "model.py"
     arguments = ("CartPole-v1", "--neuron-count", 200, "--script", script)
