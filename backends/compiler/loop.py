@@ -49,8 +49,8 @@ class Carry(NamedTuple):
     probe_buffers: list[Array]
     index: Array  # type: ignore[assignment]
     remaining_count: Array
-    is_valid: Array
-    is_running: Array
+    is_valid: Array | np.bool_
+    is_running: Array | np.bool_
 
 
 def run_kernels(

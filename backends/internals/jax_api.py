@@ -122,7 +122,7 @@ mlir.register_lowering(_callback_primitive, lower_callback, platform="cpu")
 
 
 def call_with_buffers(
-    callback: Callable[..., None], updated: Sequence[jax.Array], operands: Sequence[jax.Array], result_type: Any
+    callback: Callable[..., None], updated: Sequence[Any], operands: Sequence[jax.Array], result_type: Any
 ) -> list[jax.Array]:
     """Call `callback(context, *updated, *operands, *updated, result)` on XLA's own CPU buffers.
 
