@@ -24,6 +24,7 @@ CRITIC_INPUT_TAU, ACTOR_INPUT_TAU, READOUT_TAU = 0.01, 0.005, 0.012
 REWARD_TAU, FAST_TAU, SLOW_TAU = 0.01, 0.01, 0.025
 CRITIC_TRACES = {"pre_tau": 0.045, "eligibility_tau": 0.22}
 ACTOR_TRACES = {"pre_tau": 0.07, "post_tau": 0.04, "mean_tau": 0.3, "centering": 0.6, "eligibility_tau": 0.2}
+VOLLEY_TAU_CYCLES = 0.6
 FIXED_ENCODERS = ENCODERS._replace(required_flag="is_fixed")
 SAMPLE_COUNT = 32  # Observations from which the encoder's activity is estimated.
 
@@ -113,8 +114,11 @@ class CircuitController(Controller):
     def _connect_plastic(self, post: nengo.Node, rule: nengo.learning_rules.LearningRuleType, tau: float) -> Any:
         shape = post.size_in, self.encoder.neuron_count
         check_limit("neuron_count times the number of action populations", shape[0] * shape[1], MAX_MATRIX_SIZE)
+        # Place cells spike in one volley per cycle, which a fast synapse would pass on as an oscillation.
+        cycle = getattr(self.encoder.neuron_type, "step_duration", None)
+        synapse = nengo.Alpha(VOLLEY_TAU_CYCLES * cycle) if cycle else nengo.Lowpass(tau)
         connection = nengo.Connection(
-            self.encoder.neurons, post, transform=np.zeros(shape), synapse=tau, learning_rule_type=rule
+            self.encoder.neurons, post, transform=np.zeros(shape), synapse=synapse, learning_rule_type=rule
         )
         nengo.Connection(self.dopamine.output, connection.learning_rule[0], synapse=None)
         return connection

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nengo_rl import Agent, CircuitController, ControllerSpec
+from nengo_rl import Agent, CircuitController, ControllerSpec, PlaceCellEncoder
 from nengo_rl.backends.kernel import SimKernel
 from nengo_rl.backends.stepped import get_owner
 from nengo_rl.benchmarks.reports import circuit as report
@@ -84,6 +84,13 @@ def test_rules_receive_only_dopamine_and_their_own_postsynaptic_spikes(controlle
     assert find_rule_sources(controller, plastic[1]) == {0: dopamine} | {row: {actor.ensemble} for row in (1, 2, 3)}
     (pooling,) = (connection for connection in actor.connections if connection.post_obj is actor.output)
     np.testing.assert_array_equal(pooling.transform.init > 0, actor.ensemble.encoders.T > 0)
+
+
+def test_volleys_of_place_cells_reach_the_critic_as_a_steady_input():
+    controller = create_controller(encoder=PlaceCellEncoder, grid_size=4)
+    assert find_arithmetic(controller) == []
+    volleys = np.tile(50 * np.eye(50, 1), (10, 1))  # The mean is 1.
+    np.testing.assert_allclose(controller.critic_connection.synapse.filt(volleys, y0=0)[-50:], 1, atol=0.25)
 
 
 def test_structure_checks_detect_a_computing_node_and_another_rule_input():
