@@ -8,7 +8,7 @@ import nengo
 import numpy as np
 import scipy.linalg
 from jax import Array
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nengo_rl.backends import ExactLIF, KernelProcess
 from nengo_rl.backends.kernel import Arrays
@@ -86,7 +86,7 @@ class LegendreMemory(SteppedNetwork):
         windows: Sequence[float] = DEFAULT_WINDOWS,
         order: int = DEFAULT_ORDER,
         is_spiking: bool = False,
-        radius: float | Sequence[float] = 1.0,
+        radius: ArrayLike = 1.0,
         step_duration: float = 0.05,
         seed: int | None = None,
         label: str = "Legendre memory",
