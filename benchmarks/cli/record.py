@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from nengo_rl.benchmarks.cli.evaluate import load_agent
+from nengo_rl.benchmarks.cli.options import Evaluation
 
 
 def record_agent(
@@ -12,16 +12,10 @@ def record_agent(
     *,
     output: Path,
     targets: tuple[str, ...] = (),
-    episodes: int = 20,
     learn: bool = False,
     weight_interval: int | None = None,
     every_time_step: bool = False,
-    deterministic: bool = False,
-    seed: int | None = None,
-    backend: str = "jax",
-    env_id: str | None = None,
-    model: str | None = None,
-    imports: tuple[str, ...] = (),
+    options: Evaluation,
 ) -> None:
     """Record a trained agent's spikes, signals or weights, with its observations, actions and rewards.
 
@@ -29,24 +23,17 @@ def record_agent(
         directory: Run directory or checkpoint file, which is not modified.
         output: A new .npz or .nwb file.
         targets: Attribute paths, such as encoder.neurons, encoder.neurons.spike_times or actor_critic.td_error.
-        episodes: Number of episodes.
         learn: Record the next episodes of training, not those of evaluation.
         weight_interval: Environment steps between samples of the weights; by default one sample per episode.
         every_time_step: Sample Nodes and voltages in each time step, not once per environment step.
-        deterministic: Take the most probable action instead of sampling.
-        seed: Seed of the episodes; by default that of the run.
-        backend: Simulator: jax, nengo or nengo-dl.
-        env_id: Replaces the stored environment id.
-        model: module:Class of the run's controller, if it has moved.
-        imports: Modules to import first.
     """
-    with load_agent(directory, backend, env_id, model, imports) as agent:
+    with options.load_agent(directory) as agent:
         recording = agent.record(
             targets,
-            episodes,
+            options.episodes,
             is_learning=learn,
-            deterministic=deterministic,
-            seed=seed,
+            deterministic=options.deterministic,
+            seed=options.seed,
             output=output,
             weight_interval=weight_interval,
             every_time_step=every_time_step,

@@ -1,6 +1,5 @@
 """The configuration of a run. Its class is generated from the constructors of the model and its components."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast, get_args, get_origin
@@ -272,15 +271,6 @@ class RunConfig(Settings):
                 except ValueError as error:
                     raise ValueError(f"{name}: {error}") from None
         return settings
-
-    def find_differences(self, other: RunConfig) -> list[str]:
-        """Return the names of the settings whose values differ in `other`."""
-        own, others = self.export_settings(), other.export_settings()
-        return [
-            name
-            for name in own | others
-            if own.get(name) != others.get(name) and json.dumps(own.get(name)) != json.dumps(others.get(name))  # NaN
-        ]
 
     def get_values(self) -> dict[str, Any]:
         """Return values that `create_config` turns into this configuration, without any import by name."""

@@ -11,6 +11,7 @@ from controllers import CUED_CHOICE, EveryStockRule, RandomFeatures, SlowCritic,
 
 import nengo_rl
 from nengo_rl import Agent
+from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config
 
 from environments import SamplingEnv
 from helpers import COMMAND, ROOT, call_cli, get_cli_error, mark_extra, read_episodes, run_process
@@ -212,7 +213,7 @@ def test_users_encoder_and_rule_are_named_like_built_in_ones(tmp_path):
     assert agent.network.actor_critic.rule_type.critic_rate == 0.1
     assert agent.history.mean_return > 40
     expected = Agent("CartPole-v1", encoder=RandomFeatures, rule=SlowCritic, frequency=0.5, slowdown=4)
-    assert agent.config.find_differences(expected.config) == ["max_steps", "neuron_count"]
+    assert find_differences(flatten_config(x.config) for x in (agent, expected)) == ["max_steps", "neuron_count"]
     with pytest.raises(ValueError, match=r"trained with frequency=0\.5"):
         Agent.load("run", frequency=2)
     assert "frequency = -1" in get_cli_error("train", "CartPole-v1", *names, "--frequency", -1)
