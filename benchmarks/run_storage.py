@@ -4,7 +4,13 @@ import json
 from pathlib import Path
 
 from nengo_rl.benchmarks.experiment import Condition, Run
-from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, flatten_stored_config, format_settings
+from nengo_rl.benchmarks.stored_settings import (
+    adopt_stored_components,
+    find_differences,
+    flatten_config,
+    flatten_stored_config,
+    format_settings,
+)
 from nengo_rl.runtime.config_files import read_toml
 from nengo_rl.runtime.files import open_atomic
 from nengo_rl.runtime.run_directory import RunDirectory
@@ -32,13 +38,7 @@ def is_finished(run: Run, directory: RunDirectory) -> bool:
     if not directory.config.exists():
         raise ValueError(f"{directory.path} has results without a {directory.config.name}; {remedy}")
     values = read_toml(directory.config)
-    # A stored run keeps the component that was selected for it.
-    config = run.config.select_components(
-        lambda name, automatic: [
-            x for x in automatic.parts if run.config.get_components()[name].get_name(x) == values.get(name)
-        ]
-    )
-    stored, expected = flatten_stored_config(values), flatten_config(config)
+    stored, expected = flatten_stored_config(values), flatten_config(adopt_stored_components(run.config, values))
     if has_finished:
         stored["evaluation_episodes"] = str(summary.get("evaluation", {}).get("episodes", 0))
         expected["evaluation_episodes"] = str(run.evaluation_episodes)

@@ -30,6 +30,14 @@ def flatten_config(config: RunConfig) -> FlatSettings:
     return flatten_settings(tomllib.loads(format_config(config)))
 
 
+def adopt_stored_components(config: RunConfig, stored: Mapping[str, Any]) -> RunConfig:
+    """Replace each automatic component with the one in `stored`, if that is among those that it can select."""
+    components = config.get_components()
+    return config.select_components(
+        lambda name, automatic: [x for x in automatic.parts if components[name].get_name(x) == stored.get(name)]
+    )
+
+
 def flatten_stored_config(values: Mapping[str, Any]) -> FlatSettings:
     """Return the settings of a config.toml as this release would write them: releases differ in the defaults.
 

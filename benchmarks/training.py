@@ -8,7 +8,12 @@ from typing import Any
 
 from nengo_rl.backends.extras import import_extra, require_extra
 from nengo_rl.backends.interrupts import defer_signals
-from nengo_rl.benchmarks.stored_settings import find_differences, flatten_config, format_settings
+from nengo_rl.benchmarks.stored_settings import (
+    adopt_stored_components,
+    find_differences,
+    flatten_config,
+    format_settings,
+)
 from nengo_rl.envs.factory import create_environment
 from nengo_rl.runtime.agent import Agent
 from nengo_rl.runtime.checkpoint import read_checkpoint
@@ -64,6 +69,7 @@ def load_resumed_agent(config: RunConfig, directory: RunDirectory) -> Agent:
             )
         return Agent(config=config)  # The run ended before its first checkpoint.
     checkpoint = read_checkpoint(directory.checkpoint)
+    config = adopt_stored_components(config, checkpoint.config)
     stored, given = flatten_config(create_stored_config(checkpoint.config, directory.path, {})), flatten_config(config)
     if names := [name for name in find_differences([stored, given]) if name not in RESUMABLE_SETTINGS]:
         raise ValueError(
