@@ -127,7 +127,7 @@ class HebbianDopamineRule(KernelRuleType):
         eligibility_tau: Array,
         depression_bias: Array,
     ) -> Arrays:
-        """dw_ij/dt = learning_rate (d - depression_bias abs(d)) e_ij, for x = [d, *post].
+        """dw_ij/dt = learning_rate (d - depression_bias abs(d)) e_ij, for x = `[d, *post]`.
 
         e_ij = L(eligibility_tau, (q_i - centering L(mean_tau, q_i)) L(pre_tau, pre_j)), q_i = L(post_tau, post_i)
         """

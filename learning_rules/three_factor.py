@@ -24,7 +24,7 @@ def update_three_factor_weights(
 ) -> Arrays:
     """Apply the last step's trace e, then add the gradient g = outer(signal, pre) to it.
 
-    w += step_size rho e + drift_rate outer(drift, pre) / |pre|^2      rho = 1 / outer(rms(signal), rms(pre))
+    w += step_size rho e + drift_rate outer(drift, pre) / sum(pre^2)   rho = 1 / outer(rms(signal), rms(pre))
     e = trace_decay e + g                                              norms = [sum(rho g^2), sum(rho e^2)]
     """
     step_size, drift_rate, trace_decay, averaging_weight, clearing = x[:CONTROL_SIZE]
@@ -47,7 +47,7 @@ def update_three_factor_weights(
 class ThreeFactorTrace(KernelRuleType):
     """Each synapse keeps a trace of its input times its target's learning signal; a shared step size applies it.
 
-    The rule's input is [step size, drift rate, trace decay, averaging weight, clearing, *signal, *drift].
+    The rule's input is `[step size, drift rate, trace decay, averaging weight, clearing, *signal, *drift]`.
     `signal` is the gradient of an objective by the connection's output, and `drift` a direction in which that
     output moves without a trace. The averaging weight updates the mean squares of the input and of `signal`.
     A clearing of 1 erases the weights.
